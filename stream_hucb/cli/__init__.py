@@ -1,0 +1,35 @@
+"""The command line. Each command is the function NAME in cli/NAME.py, and imports what is heavy inside it."""
+
+import logging
+import sys
+from importlib import import_module
+
+import typer
+
+from stream_hucb.errors import UserError
+
+COMMANDS = [
+    "pipe",
+]
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+    app.callback(help="An online recommender for Kafka pipelines.")(_log_to_stderr)
+    for name in COMMANDS:
+        app.command(name)(getattr(import_module(f"{__name__}.{name}"), name))
+    return app
+
+
+def _log_to_stderr() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("stream_hucb").setLevel(logging.INFO)
+
+
+def main() -> None:
+    try:
+        build_app()(prog_name="stream-hucb")
+    except (UserError, OSError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,1 @@
+"""Offline evaluation and simulation, all through the Processor that serves."""

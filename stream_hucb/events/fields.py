@@ -1,0 +1,108 @@
+"""Field types and their limits. The usual value of each is checked without leaving pydantic's core."""
+
+from datetime import UTC, datetime
+from numbers import Integral, Real
+from typing import Annotated, Any
+
+from pydantic import Field, GetPydanticSchema
+from pydantic_core import core_schema
+
+MAX_ID_LENGTH = 256
+MAX_SLOTS = 100
+MAX_CANDIDATES = 10_000
+MAX_FEATURES = 128
+MAX_CONTEXT_FIELDS = 128
+MAX_MAGNITUDE = 1e12
+MAX_REWARD = 1e6
+
+# As seconds these are the years 1995 to 2286; as milliseconds, early 1970. Smaller numbers are let
+# through for simulated clocks that start at zero.
+_SECONDS = range(8 * 10**8, 10**10)
+_FINER_THAN_MILLISECONDS = 10**14
+
+
+def to_milliseconds(value: Any) -> int:
+    """Epoch milliseconds from a number, a datetime or ISO 8601 text. A time without a zone is UTC."""
+    if isinstance(value, str):
+        value = _read_time(value.strip())
+    if isinstance(value, datetime):
+        value = round(value.replace(tzinfo=value.tzinfo or UTC).timestamp() * 1000)
+    if isinstance(value, bool) or not isinstance(value, Real) or not value >= 0:  # type: ignore[operator]
+        raise ValueError("must be epoch milliseconds or ISO 8601, from 1970 on")
+    if not value < _FINER_THAN_MILLISECONDS:
+        raise ValueError("looks like microseconds or nanoseconds, but the unit must be milliseconds")
+    milliseconds = int(float(value))
+    if milliseconds in _SECONDS:
+        raise ValueError("looks like seconds, but the unit must be milliseconds")
+    return milliseconds
+
+
+def _read_time(text: str) -> float | datetime:
+    try:
+        return float(text)
+    except ValueError:
+        try:
+            return datetime.fromisoformat(text.upper())
+        except ValueError:
+            raise ValueError(f"{text[:40]!r} is neither epoch milliseconds nor ISO 8601") from None
+
+
+def _whole_number_as_text(value: Any) -> str:
+    # Tables turn 7 into 7.0; past 2**53 a float no longer says which id it was.
+    exact_float = isinstance(value, float) and value.is_integer() and abs(value) <= 2**53
+    if isinstance(value, bool) or not (exact_float or isinstance(value, Integral)):
+        raise ValueError
+    return str(int(value))
+
+
+def _first_of(*choices: core_schema.CoreSchema, otherwise: str) -> GetPydanticSchema:
+    schema = core_schema.union_schema(
+        list(choices), mode="left_to_right", custom_error_type="invalid", custom_error_message=otherwise
+    )
+    schema["serialization"] = core_schema.simple_ser_schema("any")  # type: ignore[arg-type]
+    return GetPydanticSchema(lambda *_: schema)
+
+
+_INTEGER_TEXT = core_schema.str_schema(max_length=MAX_ID_LENGTH, coerce_numbers_to_str=True)
+
+Id = Annotated[
+    str,
+    _first_of(
+        core_schema.str_schema(strict=True, min_length=1, max_length=MAX_ID_LENGTH),
+        core_schema.chain_schema([core_schema.int_schema(strict=True), _INTEGER_TEXT]),
+        core_schema.no_info_before_validator_function(_whole_number_as_text, _INTEGER_TEXT),
+        otherwise=f"must be a whole number, or text of 1 to {MAX_ID_LENGTH} characters",
+    ),
+]
+
+
+def _timestamp(value: Any) -> int:
+    if type(value) is int and _SECONDS.stop <= value < _FINER_THAN_MILLISECONDS:
+        return value
+    return to_milliseconds(value)
+
+
+Timestamp = Annotated[
+    int,
+    GetPydanticSchema(
+        lambda *_: core_schema.no_info_before_validator_function(_timestamp, core_schema.int_schema())
+    ),
+]
+ContextValue = Annotated[
+    float | str,
+    _first_of(
+        core_schema.str_schema(strict=True, max_length=1024),
+        core_schema.float_schema(ge=-MAX_MAGNITUDE * 10, le=MAX_MAGNITUDE * 10, allow_inf_nan=False),
+        otherwise="must be a finite number within ±1e13, or text of at most 1024 characters",
+    ),
+]
+Number = Annotated[float, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE, allow_inf_nan=False)]
+Reward = Annotated[float, Field(ge=-MAX_REWARD, le=MAX_REWARD, allow_inf_nan=False)]
+Weight = Annotated[float, Field(gt=0, le=MAX_MAGNITUDE, allow_inf_nan=False)]
+Probability = Annotated[float, Field(gt=0, le=1, allow_inf_nan=False)]
+Slot = Annotated[int, Field(ge=1, le=MAX_SLOTS)]
+
+Features = Annotated[list[Number], Field(max_length=MAX_FEATURES)]
+Candidates = Annotated[list[Id], Field(max_length=MAX_CANDIDATES)]
+Context = Annotated[dict[Id, ContextValue], Field(max_length=MAX_CONTEXT_FIELDS)]
+ItemFeatures = Annotated[dict[Id, Features], Field(max_length=MAX_CANDIDATES)]

@@ -1,0 +1,56 @@
+"""From plain data to events. Nothing here raises: what is not an event becomes a `Rejected`."""
+
+import json
+import reprlib
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic_core import from_json
+
+from stream_hucb.errors import describe
+from stream_hucb.events.models import Event, Rejected
+
+MAX_ORIGINAL_LENGTH = 16_384
+
+_EVENTS = TypeAdapter[Event](Annotated[Event, Field(discriminator="type")]).validator
+_validate = _EVENTS.validate_python
+
+
+def parse_event(data: Mapping[str, Any]) -> Event | Rejected:
+    """The event that `data["type"]` names. A null stands for an absent field."""
+    try:
+        event: Event = _validate(data)
+    except ValidationError as error:
+        if isinstance(data, Mapping) and any(value is None for value in data.values()):
+            return parse_event({name: value for name, value in data.items() if value is not None})
+        return reject("invalid", describe(error, skip=1), data)
+    return event
+
+
+def parse_json(text: bytes | str, default_type: str | None = None) -> Event | Rejected:
+    """One JSON object as an event; `default_type` is for objects that do not name theirs."""
+    try:
+        data = from_json(text)
+    except ValueError as error:
+        return reject("undecodable", f"not JSON: {error}", text)
+    if default_type is not None and type(data) is dict:
+        data.setdefault("type", default_type)
+    return parse_event(data)
+
+
+def reject(reason: str, detail: str, original: object, source: str | None = None) -> Rejected:
+    return Rejected(reason=reason, detail=detail, original=_as_text(original), source=source)
+
+
+def _as_text(original: object) -> str:
+    if isinstance(original, BaseModel):
+        original = original.model_dump(exclude_none=True)
+    if not isinstance(original, bytes | str):
+        try:
+            original = json.dumps(original, default=str, skipkeys=True, ensure_ascii=False)
+        except (ValueError, RecursionError):
+            original = reprlib.repr(original)
+    raw = original if isinstance(original, bytes) else original.encode(errors="backslashreplace")
+    text = raw[:MAX_ORIGINAL_LENGTH].decode(errors="backslashreplace")
+    return text if len(raw) <= MAX_ORIGINAL_LENGTH else f"{text}… (cut; {len(raw)} bytes in all)"
