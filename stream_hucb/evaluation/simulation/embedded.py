@@ -1,0 +1,54 @@
+"""The embedded processor as the player of a world."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from stream_hucb.config import Config
+from stream_hucb.errors import UserError
+from stream_hucb.evaluation.simulation.loop import ROUND_MILLISECONDS
+from stream_hucb.evaluation.simulation.world import START, World, feedback
+from stream_hucb.events.models import Decision, Event, Output, Rejected, Request, Tick
+from stream_hucb.processor import Processor
+
+_GRAPH_LOADED = START - 3_600_000  # long enough before the first round for every edge to count
+
+# The world decides when feedback arrives: each batch's windows close before the next batch.
+_FEEDBACK = {"feedback.window_seconds": ROUND_MILLISECONDS / 2000, "feedback.shown_on": "impression"}
+
+
+def configure(world: World, base: Config, changes: Mapping[str, Any]) -> Config:
+    """The world's settings, under those that `base` was given, under `changes`."""
+    given = base.model_dump(exclude_unset=True)
+    unset = {name: value for name, value in world.settings.items() if not _is_given(given, name)}
+    return base.changed(unset | dict(changes) | _FEEDBACK)
+
+
+def _is_given(settings: Mapping[str, Any], dotted_name: str) -> bool:
+    section, _, rest = dotted_name.partition(".")
+    return section in settings and (not rest or _is_given(settings[section], rest))
+
+
+class EmbeddedAgent:
+    def __init__(self, world: World, config: Config) -> None:
+        self.processor = Processor(config)
+        self._send([Tick(timestamp=_GRAPH_LOADED), *world.graph(_GRAPH_LOADED), Tick(timestamp=START)])
+
+    def decide(self, requests: Sequence[Request]) -> list[list[str]]:
+        return [output.items for output in self._send(requests) if isinstance(output, Decision)]
+
+    def learn(
+        self, requests: Sequence[Request], slates: Sequence[list[str]], rewards: Sequence[list[float]]
+    ) -> None:
+        now = requests[0].timestamp
+        events: list[Event] = []
+        for request, items, earned in zip(requests, slates, rewards, strict=True):
+            if items:
+                events += feedback(request, items, earned, now)
+        self._send([*events, Tick(timestamp=now + len(requests) * ROUND_MILLISECONDS)])
+
+    def _send(self, events: Sequence[Event]) -> Sequence[Output]:
+        outputs = self.processor.process(events)
+        for output in outputs:
+            if isinstance(output, Rejected):
+                raise UserError(f"with these settings a simulated event is rejected: {output.detail}")
+        return outputs
