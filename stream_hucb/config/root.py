@@ -1,12 +1,13 @@
 """All the sections together, and which of their settings shape the state."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
 from stream_hucb.config.base import Section
 from stream_hucb.config.core import CatalogueSettings, FeedbackSettings, GraphSettings, PolicySettings
+from stream_hucb.config.inputs import InputSettings, check_topics_are_apart
 from stream_hucb.config.kafka import KafkaSettings
 from stream_hucb.errors import UserError, describe
 
@@ -23,6 +24,12 @@ class Config(Section):
     feedback: FeedbackSettings = FeedbackSettings()
     catalogue: CatalogueSettings = CatalogueSettings()
     kafka: KafkaSettings = KafkaSettings()
+    inputs: tuple[InputSettings, ...] = ()
+
+    @model_validator(mode="after")
+    def _topics_are_apart(self) -> Self:
+        check_topics_are_apart(self.kafka, self.inputs)
+        return self
 
     def processor_settings(self) -> dict[str, Any]:
         """What a snapshot keeps of the settings: no address and no secret."""

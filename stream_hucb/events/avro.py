@@ -1,0 +1,103 @@
+"""Avro schemas derived from the models, and records in that encoding.
+
+Every schema opens with the string field `type`. So a bare record names its own schema, and its first byte
+tells it from JSON and from a Schema Registry frame.
+`python -m stream_hucb.events.avro DIR` writes the schemas.
+"""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from io import BytesIO
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import IO, Annotated, Any, Literal, Union, get_args, get_origin
+
+import fastavro
+
+from stream_hucb.events.models import Event, Model, Output
+
+_PRIMITIVES = {NoneType: "null", bool: "boolean", int: "long", float: "double", str: "string"}
+
+MODELS: dict[str, type[Model]] = {
+    model.model_fields["type"].default: model for model in (*get_args(Event), *get_args(Output))
+}
+
+
+def schema_of(model: type[Model]) -> dict[str, Any]:
+    fields = []
+    for name, field in model.model_fields.items():
+        fields.append({"name": name, "type": _avro_type(field.annotation)})
+        if not field.is_required():
+            fields[-1]["default"] = field.default
+    doc = (model.__doc__ or "").strip()
+    return {
+        "type": "record",
+        "namespace": "stream_hucb",
+        "name": model.__name__,
+        "doc": doc,
+        "fields": fields,
+    }
+
+
+def _avro_type(annotation: Any) -> Any:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _avro_type(arguments[0])
+    if origin is Literal:
+        return "string"
+    if origin in (Union, UnionType):
+        # A default of null is valid only if null comes first.
+        return sorted(map(_avro_type, arguments), key=lambda branch: branch != "null")
+    if origin is list:
+        return {"type": "array", "items": _avro_type(arguments[0])}
+    if origin is dict:
+        return {"type": "map", "values": _avro_type(arguments[1])}
+    return _PRIMITIVES[annotation]
+
+
+SCHEMAS = {name: schema_of(model) for name, model in MODELS.items()}
+_PARSED = {name: fastavro.parse_schema(schema) for name, schema in SCHEMAS.items()}
+_OPENING = 5  # the length of the type's name, and four of its letters
+_BY_OPENING = {(bytes([2 * len(name)]) + name.encode())[:_OPENING]: _PARSED[name] for name in SCHEMAS}
+
+
+def encode(model: Model) -> bytes:
+    """One bare record."""
+    fields = model.__dict__
+    buffer = BytesIO()
+    fastavro.schemaless_writer(buffer, _PARSED[fields["type"]], fields)
+    return buffer.getvalue()
+
+
+def own_schema(data: bytes) -> Any:
+    """Which of our schemas a bare record says it has, or None."""
+    return _BY_OPENING.get(data[:_OPENING])
+
+
+def decode(data: bytes, schema: Any) -> Any:
+    """One bare record, as plain data. Raises ValueError unless the schema accounts for every byte."""
+    buffer = BytesIO(data)
+    try:
+        record = fastavro.schemaless_reader(buffer, schema, None)
+    except Exception as error:  # fastavro lets through whatever the wrong bytes happen to cause
+        raise ValueError(f"the Avro record does not fit its schema ({type(error).__name__})") from None
+    if buffer.read(1):
+        raise ValueError("the Avro record is longer than its schema")
+    return record
+
+
+def write_container(file: IO[bytes], models: Iterable[Model]) -> None:
+    """A container file that may hold any mix of events."""
+    records: Iterator[Any] = ((f"stream_hucb.{type(each).__name__}", each.__dict__) for each in models)
+    fastavro.writer(file, list(SCHEMAS.values()), records, codec="deflate")
+
+
+def write_schemas(directory: Path) -> None:
+    directory.mkdir(exist_ok=True)
+    for name, schema in SCHEMAS.items():
+        (directory / f"{name}.avsc").write_text(json.dumps(schema, indent=2) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    write_schemas(Path(sys.argv[1]))
