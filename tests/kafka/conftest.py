@@ -43,7 +43,7 @@ def broker(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def make_broker(tmp_path_factory):
-    """Makes a `Broker` of a test's own, to secure or to restart: `with make_broker(listeners=...) as broker`."""
+    """For a test that secures or restarts its broker: `with make_broker(listeners=...) as broker`."""
     if not can_run_jars():
         _unavailable("this test runs a broker of its own: install Java 17 and Maven")
     return lambda **options: Broker(tmp_path_factory.mktemp("kafka"), **options)
