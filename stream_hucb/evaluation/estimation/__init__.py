@@ -1,0 +1,1 @@
+"""From weighted rounds to estimates with intervals. Arrays in, numbers out."""

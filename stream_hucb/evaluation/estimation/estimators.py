@@ -1,0 +1,183 @@
+"""Estimates of a policy's mean reward per round, and of its paired difference from the logged policy."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_hucb.evaluation.estimation.bounds import Interval, shortfall
+from stream_hucb.evaluation.estimation.evidence import EARNED, ROBUST, WEIGHT, Evidence, Floats, Weighting
+
+
+class Estimate(NamedTuple):
+    level: Interval
+    difference: Interval
+    effective_sample_size: float
+
+
+class _Sum(NamedTuple):
+    """An estimate times the number of rounds, with what decides its interval."""
+
+    total: float
+    form: Floats  # each round's share in the total's error
+    rise: float  # the most that one round can add
+    fall: float  # the most that one round can take away
+    unseen_loss: float  # how much less, or more, the choices that the log lacks could earn
+    unseen_gain: float
+
+
+def estimate_all(evidence: Evidence) -> dict[str, Estimate]:
+    """Every estimator that the rounds have weights for."""
+    estimators = {
+        "replay": (_normalised, Weighting.MATCHED),
+        "ips": (_plain, Weighting.PREFIX),
+        "snips": (_normalised, Weighting.PREFIX),
+        "dr": (_doubly_robust, Weighting.PREFIX),
+        "position_ips": (_plain, Weighting.POSITION),
+    }
+    if len(evidence.sums) > 1:
+        estimators |= {"prefix_ips": (_plain, Weighting.PREFIX), "slate_ips": (_plain, Weighting.SLATE)}
+    everywhere = np.ones(len(evidence.sums))
+    return {
+        name: _conclude(evidence, estimator(evidence, weighting, everywhere), weighting, everywhere)
+        for name, (estimator, weighting) in estimators.items()
+        if weighting in evidence.weightings
+    }
+
+
+def estimate_slots(evidence: Evidence, weighting: Weighting) -> list[Estimate]:
+    """The self-normalised mean reward of each slot, over the rounds that showed it."""
+    shown = _shown(evidence)
+    return [
+        _conclude(evidence, _normalised(evidence, weighting, slot), weighting, slot, float(shown @ slot))
+        for slot in np.eye(len(shown))
+    ]
+
+
+def logged_value(evidence: Evidence) -> Interval:
+    everywhere = np.ones(len(evidence.sums))
+    logged = _normalised(evidence, Weighting.LOGGED, everywhere)
+    return _conclude(evidence, logged, Weighting.LOGGED, everywhere).level
+
+
+def history(evidence: Evidence, weighting: Weighting) -> list[float]:
+    """The self-normalised estimate from the log's start to each checkpoint."""
+    return [
+        float(_rates(sums, weighting) @ sums[:, WEIGHT + Weighting.LOGGED]) / rounds
+        for rounds, _, sums in evidence.checkpoints
+    ]
+
+
+def unseen_shares(evidence: Evidence, weighting: Weighting) -> Floats:
+    """For each slot, the share of the policy's choices that the log has nothing like.
+
+    Weights average 1 if the logged policy tried all that this one would. A sum that is shorter than chance
+    allows shows that it did not, or did so too seldom to appear.
+    """
+    shares = np.zeros(len(evidence.sums))
+    for slot, shown in enumerate(_shown(evidence)):
+        form = np.zeros_like(evidence.sums)
+        form[slot, [WEIGHT + Weighting.LOGGED, WEIGHT + weighting]] = 1, -1
+        missing = evidence.total(form)
+        chance = shortfall(evidence.squares(form), evidence.largest_weights[slot, weighting])
+        if missing > min(chance, shown * (1 - 1e-9)):
+            shares[slot] = missing / shown
+    return shares
+
+
+def _plain(evidence: Evidence, weighting: Weighting, slots: Floats) -> _Sum:
+    least, most = evidence.reward_range
+    form = _form(evidence, EARNED + weighting, slots)
+    total, heaviest = evidence.total(form), _heaviest(evidence, weighting, slots)
+    unseen = float(unseen_shares(evidence, weighting) * _shown(evidence) @ slots)
+    mean = total / evidence.rounds
+    return _Sum(
+        total,
+        form,
+        rise=heaviest * most + max(-mean, 0),
+        fall=-heaviest * least + max(mean, 0),
+        unseen_loss=-unseen * least,
+        unseen_gain=unseen * most,
+    )
+
+
+def _doubly_robust(evidence: Evidence, weighting: Weighting, slots: Floats) -> _Sum:
+    plain, form = _plain(evidence, weighting, slots), _form(evidence, ROBUST, slots)
+    unseen = plain.unseen_loss + plain.unseen_gain
+    return _Sum(
+        evidence.total(form),
+        form,
+        rise=plain.rise + plain.fall,
+        fall=plain.fall + evidence.largest_correction,
+        unseen_loss=unseen,
+        unseen_gain=unseen,
+    )
+
+
+def _normalised(evidence: Evidence, weighting: Weighting, slots: Floats) -> _Sum:
+    """Each slot's weighted mean. Its error is that of Σ w (r − mean), over the mean weight."""
+    least, most = evidence.reward_range
+    rates, shown = _rates(evidence.sums, weighting), _shown(evidence) * slots
+    scale = _ratio(shown, evidence.sums[:, WEIGHT + weighting], 0.0)
+    form = _form(evidence, EARNED + weighting, scale) - _form(evidence, WEIGHT + weighting, scale * rates)
+    heaviest = scale * evidence.largest_weights[:, weighting]
+    unseen = unseen_shares(evidence, weighting) * shown
+    return _Sum(
+        float(rates @ shown),
+        form,
+        rise=float((heaviest * (most - rates)).max()),
+        fall=float((heaviest * (rates - least)).max()),
+        unseen_loss=float(unseen @ (rates - least)),
+        unseen_gain=float(unseen @ (most - rates)),
+    )
+
+
+def _conclude(
+    evidence: Evidence, own: _Sum, weighting: Weighting, slots: Floats, rounds: float | None = None
+) -> Estimate:
+    rounds = evidence.rounds if rounds is None else max(rounds, 1)
+    logged = _normalised(evidence, Weighting.LOGGED, slots)
+    paired = own._replace(
+        total=own.total - logged.total,
+        form=own.form - logged.form,
+        rise=max(own.rise, logged.fall),
+        fall=max(own.fall, logged.rise),
+    )
+    least, most = (end * float(_shown(evidence) @ slots) / rounds for end in evidence.reward_range)
+    weights = _form(evidence, WEIGHT + weighting, slots)
+    weight = evidence.total(weights)
+    return Estimate(
+        _interval(evidence, own, rounds).within(least, most),
+        _interval(evidence, paired, rounds).within(least - most, most - least),
+        weight**2 / (evidence.squares(weights) + weight**2 / evidence.rounds) if weight else 0.0,
+    )
+
+
+def _interval(evidence: Evidence, estimate: _Sum, rounds: float) -> Interval:
+    squares = evidence.squares(estimate.form)
+    low = estimate.total - shortfall(squares, estimate.fall) - estimate.unseen_loss
+    high = estimate.total + shortfall(squares, estimate.rise) + estimate.unseen_gain
+    return Interval(estimate.total / rounds, float(low / rounds), float(high / rounds))
+
+
+def _rates(sums: Floats, weighting: Weighting) -> Floats:
+    """Each slot's weighted mean reward; the logged one's, where no weight fell."""
+    logged = _ratio(sums[:, EARNED + Weighting.LOGGED], sums[:, WEIGHT + Weighting.LOGGED], 0.0)
+    return _ratio(sums[:, EARNED + weighting], sums[:, WEIGHT + weighting], logged)
+
+
+def _ratio(above: Floats, below: Floats, otherwise: Floats | float) -> Floats:
+    return np.where(below > 0, above / np.where(below > 0, below, 1), otherwise)
+
+
+def _form(evidence: Evidence, term: int, coefficients: Floats) -> Floats:
+    form = np.zeros_like(evidence.sums)
+    form[:, term] = coefficients
+    return form
+
+
+def _shown(evidence: Evidence) -> Floats:
+    return evidence.sums[:, WEIGHT + Weighting.LOGGED]
+
+
+def _heaviest(evidence: Evidence, weighting: Weighting, slots: Floats) -> float:
+    return float((evidence.largest_weights[:, weighting] * slots).max())

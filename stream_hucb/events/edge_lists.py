@@ -1,0 +1,75 @@
+"""Graphs as tables: a row for each edge."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+from stream_hucb.events.models import Event, Rejected
+from stream_hucb.events.parsing import parse_event
+from stream_hucb.events.sources import Source
+from stream_hucb.events.tables import TableFile, column_name
+
+_ENDS = ("source_type", "source_id", "target_type", "target_id")
+_OPTIONAL = ("weight", "timestamp", "deleted")
+_TYPED_PATH = re.compile(r"([\w-]+):([\w-]+)=(.+)")
+_TYPE_COLUMN = re.compile(r"([^\W\d]+?)(?:_?id)?(?:_?[12])?")
+_NEUTRAL = {"source", "target", "from", "to", "src", "dst"}
+
+Types = tuple[str, str]
+
+
+def split_types(source: Source) -> tuple[Source, Types | None]:
+    """The file and node types of an argument such as item:tag=tags.tsv."""
+    if isinstance(source, str | Path) and not Path(source).exists():  # noqa: SIM102
+        if typed := _TYPED_PATH.fullmatch(str(source)):
+            return Path(typed[3]), (typed[1], typed[2])
+    return source, None
+
+
+def is_edge_list(table: TableFile) -> bool:
+    return set(_ENDS) <= set(table.columns) or _types_in_header(table) is not None
+
+
+def read_edges(table: TableFile, types: Types | None = None) -> Iterator[Event | Rejected]:
+    """Edges with no time have timestamp 0: they are known from the start, and any later change wins."""
+    rows = table.rows
+    places = {name: place for name in (*_ENDS, *_OPTIONAL) if (place := table.find(name)) is not None}
+    constants: dict[str, object] = {"type": "edge"} | ({} if "timestamp" in places else {"timestamp": 0})
+    if not set(_ENDS) <= set(places):
+        if types and not _has_header(table, types):
+            rows = chain([(table.header_line, table.header)], rows)
+            places = {"weight": 2} if len(table.header) == 3 else {}
+        types, ends = types or _types_in_header(table), _id_columns(table)
+        if types is None or len(ends) < 2:
+            raise table.error(
+                f"an edge list needs the columns {', '.join(_ENDS)}, or two that are named after node types "
+                "(item_id, tag_id); or name the types with the file, as in item:tag=FILE"
+            )
+        places = dict(zip(("source_id", "target_id"), ends, strict=False)) | places
+        constants |= dict(zip(("source_type", "target_type"), types, strict=True))
+    for row in rows:
+        if misfit := table.misfit(row):
+            yield misfit
+            continue
+        fields = {name: row[1][place] for name, place in places.items() if row[1][place] not in ("", None)}
+        fields["weight"] = table.number(fields.get("weight", 1.0))
+        edge = parse_event(constants | fields)
+        yield table.reject(row, edge.detail) if type(edge) is Rejected else edge
+
+
+def _id_columns(table: TableFile) -> list[int]:
+    return [place for place, name in enumerate(table.columns) if name and name not in _OPTIONAL]
+
+
+def _types_in_header(table: TableFile) -> Types | None:
+    named = [_TYPE_COLUMN.fullmatch(table.columns[place]) for place in _id_columns(table)]
+    types = [match[1] for match in named if match and match[1] not in _NEUTRAL]
+    if len(named) != 2 or len(types) != 2:
+        return None
+    return types[0], "user" if types == ["user", "friend"] else types[1]
+
+
+def _has_header(table: TableFile, types: Types) -> bool:
+    known = {*map(column_name, types), *_NEUTRAL}
+    return all(name in known or name.endswith("_id") for name in table.columns[:2])

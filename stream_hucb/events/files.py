@@ -1,0 +1,80 @@
+"""Events from files: JSON Lines, Avro containers and edge lists, gzipped or not."""
+
+import io
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from stream_hucb.config import Config
+from stream_hucb.errors import describe
+from stream_hucb.events.edge_lists import read_edges, split_types
+from stream_hucb.events.fields import Id, Timestamp
+from stream_hucb.events.mapping import Mapper
+from stream_hucb.events.models import Decision, Event, Outcome, Output, Rejected
+from stream_hucb.events.parsing import parse_event, reject
+from stream_hucb.events.sources import Source, avro_records, json_lines, kind_of, name_of, opened
+from stream_hucb.events.tables import TableFile
+
+_OUTPUT_TYPES = ("decision", "outcome", "rejected")
+_OUTPUTS = TypeAdapter[Output](Annotated[Output, Field(discriminator="type")])
+_KEYS = TypeAdapter[tuple[Id, Id | None, Timestamp]](tuple[Id, Id | None, Timestamp])
+_MAY_BE_ABSENT = dict.fromkeys(
+    ["candidates", "exclude", "context", "item_features", "probabilities", "marginal_probabilities", "policy"]
+)
+
+
+def read_events(sources: Source | Iterable[Source], config: Config) -> Iterator[Event | Rejected]:
+    """The input events of each file or binary stream in turn. Our own outputs among them are passed over.
+
+    A `Rejected` has its file and line as `source`. A file that cannot be read any further raises a UserError.
+    """
+    for source in [sources] if isinstance(sources, str | Path | io.IOBase) else sources:
+        path, types = split_types(cast(Source, source))
+        with opened(path) as file:
+            name = name_of(path)
+            if types or kind_of(file, name) in ("table", "parquet"):
+                yield from read_edges(TableFile(file, name), types)
+            else:
+                yield from cast(Iterator[Event | Rejected], read_records(file, name, config, outputs=False))
+
+
+def read_records(
+    file: io.BufferedReader, name: str, config: Config, outputs: bool
+) -> Iterator[Event | Output]:
+    """The events of an open JSON Lines or Avro file; with `outputs`, decisions and outcomes too."""
+    mapper = Mapper(config)
+    topic, mapped = mapper.topic_of(name), bool(config.inputs)
+    read = avro_records if kind_of(file, name) == "avro" else json_lines
+    for number, record in read(file, name):
+        if type(record) is not dict:
+            detail = "not a JSON object: write one object a line"
+            yield (
+                record if type(record) is Rejected else reject("invalid", detail, record, f"{name}:{number}")
+            )
+            continue
+        events: Iterable[Event | Output]
+        if record.get("type") in _OUTPUT_TYPES and topic is None:
+            events = (_parse_output(record),) if outputs else ()
+        else:
+            events = mapper.events(record, topic) if mapped else (parse_event(record),)
+        for event in events:
+            if type(event) is Rejected and event.source is None:
+                event = event.model_copy(update={"source": f"{name}:{number}"})
+            yield event
+
+
+def _parse_output(record: dict[str, Any]) -> Decision | Outcome | Rejected:
+    """As it was written, or as another tool saved it again: without nulls, with other ids and dates."""
+    try:
+        if record["type"] == "rejected":
+            return _OUTPUTS.validate_python(record)
+        names = ("request_id", "user_id", "timestamp")
+        keys = dict(zip(names, _KEYS.validate_python([record.get(name) for name in names]), strict=True))
+    except ValidationError as error:
+        return reject("invalid", f"{record['type']}: {describe(error, skip=1)}", record)
+    try:
+        return _OUTPUTS.validate_python(_MAY_BE_ABSENT | record | keys)
+    except ValidationError as error:
+        return reject("invalid", describe(error, skip=1), record)
