@@ -49,7 +49,7 @@ def check_topics_are_apart(kafka: KafkaSettings, inputs: tuple[InputSettings, ..
 
 def _flatten(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """TOML reads an unquoted page.name as a nested table."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in table.items():
         flat |= _flatten(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value}
     return flat

@@ -143,7 +143,7 @@ class KafkaSettings(Section):
 
 def _with_underscores(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Kafka's manuals write linger.ms, which TOML reads as a nested table unless it is quoted."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in settings.items():
         key = prefix + name.lower().replace(".", "_")
         flat |= _with_underscores(value, f"{key}_") if isinstance(value, dict) else {key: value}

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from numbers import Integral, Real
 from typing import Annotated, Any
+from uuid import UUID
 
 from pydantic import Field, GetPydanticSchema
 from pydantic_core import core_schema
@@ -48,6 +49,8 @@ def _read_time(text: str) -> float | datetime:
 
 
 def _whole_number_as_text(value: Any) -> str:
+    if isinstance(value, UUID):  # Avro's uuid type
+        return str(value)
     # Tables turn 7 into 7.0; past 2**53 a float no longer says which id it was.
     exact_float = isinstance(value, float) and value.is_integer() and abs(value) <= 2**53
     if isinstance(value, bool) or not (exact_float or isinstance(value, Integral)):

@@ -148,19 +148,21 @@ class Mapper:
         named = [each for each in self.rules if name.startswith(each) and not name[len(each) :][:1].isalpha()]
         return max(named, key=len, default=None)
 
-    def events(
-        self, record: Any, topic: str | None = None, fallback_time: int | None = None
-    ) -> list[Event | Rejected]:
-        """A record's events: none if it is filtered out. A file whose topic is unknown may mix in our own."""
+    def events_on(self, topic: str, record: dict[str, Any], time: int | None) -> list[Event | Rejected]:
+        """The events of a mapped topic's record: none if it is filtered out. `time` is the record's own."""
+        return _apply([rule for rule in self.rules[topic] if rule.takes(record)], record, time)
+
+    def events(self, record: Any, topic: str | None = None) -> list[Event | Rejected]:
+        """The same for a file's record. A file whose topic is unknown may mix in events of our own form."""
         if not self.rules or type(record) is not dict or EXPORTED in record:
             return [parse_event(record)]
         if topic in self.rules:
-            return _apply([rule for rule in self.rules[topic] if rule.takes(record)], record, fallback_time)
+            return self.events_on(topic, record, None)
         own = parse_event(record) if record.get("type") in self._plainly_ours else None
         if own is not None and type(own) is not Rejected:
             return [own]
         if rules := [rule for rule in self._anywhere if rule.takes(record)]:
-            return _apply(rules, record, fallback_time)
+            return _apply(rules, record, None)
         if own is not None and not self._filters_type:
             return [own]
         if self._needs_topic:

@@ -59,7 +59,7 @@ class Decoder:
         except ValueError as error:
             return [reject("undecodable", str(error), value)]
         if topic in self.mapper.rules:
-            return self.mapper.events(record, topic, timestamp if timestamp and timestamp > 0 else None)
+            return self.mapper.events_on(topic, record, timestamp if timestamp and timestamp > 0 else None)
         return [self._own_event(topic, record)]
 
     def record(self, value: bytes, headers: Headers = None) -> dict[str, Any]:
