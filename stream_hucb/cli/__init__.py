@@ -10,6 +10,7 @@ from stream_hucb.errors import UserError
 
 COMMANDS = [
     "pipe",
+    "init",
 ]
 
 
