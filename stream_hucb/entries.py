@@ -141,7 +141,7 @@ unpack_entries = msgspec.msgpack.Decoder(list[Entry]).decode
 
 
 def pack_batches(entries: list[Entry], most_bytes: int) -> Iterable[bytes]:
-    """The entries in order, as few lists as halving gives, each within `most_bytes` unless it holds just one."""
+    """The entries in order, in lists that each fit in `most_bytes` or hold just one."""
     packed = pack(entries)
     if len(packed) <= most_bytes or len(entries) == 1:
         return [packed]

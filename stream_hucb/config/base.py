@@ -8,5 +8,6 @@ class Section(BaseModel):
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
+        validate_default=True,
         hide_input_in_errors=True,  # a value may be a secret
     )

@@ -44,7 +44,7 @@ class HucbSettings(Section):
 class C3ucbSettings(Section):
     radius_scale: Scale = 0.02
     ridge: Ridge = 1.0
-    context_dimensions: int = Field(16, ge=0, le=64)
+    context_dimensions: int = Field(16, ge=0, le=32)
 
 
 class PolicySettings(Section):
@@ -86,7 +86,7 @@ class FeedbackSettings(Section):
     window_seconds: Seconds = 600
     shown_on: Literal["impression", "decision"] = "impression"
     click_model: Literal["cascade", "independent"] = "cascade"
-    decision_seconds: Seconds = 1800
+    decision_seconds: Seconds = 900
     closed_seconds: Seconds = 3600
     max_open_windows: int = Field(1_000_000, ge=1)
 

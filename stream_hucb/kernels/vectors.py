@@ -1,0 +1,135 @@
+"""Eight-lane vector operations, for kernels only.
+
+Our vectors are too short for LLVM to vectorise a plain loop. These take contiguous float32 or float64
+vectors whose length is `padded`, compute in the first argument's precision, and check no bounds.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LANES = 8
+
+
+def padded(length: int) -> int:
+    return -(-length // LANES) * LANES
+
+
+class _Lanes:
+    """Emits the instructions for vectors of one precision."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        self.context, self.builder = context, builder
+        self.dtype = signature.args[0].dtype
+        self.vector = ir.VectorType(context.get_value_type(self.dtype), LANES)
+        self.values = [
+            context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else value
+            for kind, value in zip(signature.args, arguments, strict=True)
+        ]
+
+    def chunks(self) -> Any:
+        length = self.values[0].nitems
+        return cgutils.for_range_slice(self.builder, length.type(0), length, length.type(LANES))
+
+    def address(self, data: Any, offset: Any) -> Any:
+        pointer = self.builder.gep(data, [offset])
+        return self.builder.bitcast(pointer, ir.VectorType(data.type.pointee, LANES).as_pointer())
+
+    def load(self, data: Any, offset: Any) -> Any:
+        value = self.builder.load(self.address(data, offset), align=4)
+        if value.type == self.vector:
+            return value
+        return (self.builder.fpext if self.dtype == types.float64 else self.builder.fptrunc)(
+            value, self.vector
+        )
+
+    def store(self, value: Any, offset: Any) -> None:
+        self.builder.store(value, self.address(self.values[0].data, offset), align=4)
+
+    def spread(self, scalar: Any, kind: Any) -> Any:
+        scalar = self.context.cast(self.builder, scalar, kind, self.dtype)
+        first = self.builder.insert_element(self.vector(None), scalar, ir.IntType(32)(0))
+        return self.builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+    def multiply_add(self, total: Any, first: Any, second: Any) -> Any:
+        fused = ("contract",)
+        return self.builder.fadd(total, self.builder.fmul(first, second, flags=fused), flags=fused)
+
+    def accumulate(self, total: Any, first: Any, second: Any) -> None:
+        self.builder.store(self.multiply_add(self.builder.load(total), first, second), total)
+
+    def sum(self, value: Any) -> Any:
+        for half in (4, 2, 1):
+            order = ir.VectorType(ir.IntType(32), LANES)([lane ^ half for lane in range(LANES)])
+            value = self.builder.fadd(value, self.builder.shuffle_vector(value, value, order))
+        return self.builder.extract_element(value, ir.IntType(32)(0))
+
+
+def _dot(_: Any, first: Any, second: Any) -> Any:
+    """The inner product over the length of `first`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = _Lanes(context, builder, signature, arguments)
+        left, right = lanes.values
+        total = cgutils.alloca_once_value(builder, lanes.vector(None))
+        with lanes.chunks() as (offset, _):
+            lanes.accumulate(total, lanes.load(left.data, offset), lanes.load(right.data, offset))
+        return lanes.sum(builder.load(total))
+
+    return first.dtype(first, second), emit
+
+
+def _add_scaled(_: Any, target: Any, source: Any, scale: Any) -> Any:
+    """target += scale × source, over the length of `target`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = _Lanes(context, builder, signature, arguments)
+        left, right, factor = lanes.values
+        factor = lanes.spread(factor, scale)
+        with lanes.chunks() as (offset, _):
+            total = lanes.multiply_add(lanes.load(left.data, offset), factor, lanes.load(right.data, offset))
+            lanes.store(total, offset)
+
+    return types.void(target, source, scale), emit
+
+
+def _mix(_: Any, target: Any, table: Any, rows: Any, weights: Any) -> Any:
+    """target = Σ weights[i] × table[rows[i]], over the lengths of `target` and `rows`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = _Lanes(context, builder, signature, arguments)
+        _, matrix, indices, factors = lanes.values
+        stride = builder.extract_value(matrix.strides, 0)
+        stride = builder.udiv(stride, stride.type(table.dtype.bitwidth // 8))
+        with lanes.chunks() as (offset, _):
+            total = cgutils.alloca_once_value(builder, lanes.vector(None))
+            with cgutils.for_range(builder, indices.nitems) as loop:
+                row = builder.load(builder.gep(indices.data, [loop.index]))
+                start = builder.mul(context.cast(builder, row, rows.dtype, types.intp), stride)
+                factor = lanes.spread(builder.load(builder.gep(factors.data, [loop.index])), weights.dtype)
+                lanes.accumulate(total, factor, lanes.load(matrix.data, builder.add(start, offset)))
+            lanes.store(builder.load(total), offset)
+
+    return types.void(target, table, rows, weights), emit
+
+
+def _prefetch(_: Any, array: Any) -> Any:
+    """Ask for the cache line at the start of `array`, without waiting for it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        number = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(data, cgutils.voidptr_t), number(0), number(3), number(1)])
+
+    return types.void(array), emit
+
+
+dot = intrinsic(_dot)
+add_scaled = intrinsic(_add_scaled)
+mix = intrinsic(_mix)
+prefetch = intrinsic(_prefetch)
