@@ -1,0 +1,1 @@
+"""The typed graph, and the similarities that meta-paths induce on it."""
