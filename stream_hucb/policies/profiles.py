@@ -1,0 +1,145 @@
+"""Short vectors for users, items and request contexts: the two sides of C3-UCB's outer product.
+
+Given features are used as they are, or projected if they are long. Without them an item is the sum of its
+attribute nodes' random vectors, and a user is the sum of the items that they, or else their friends, clicked.
+"""
+
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_hucb.config import Config
+from stream_hucb.graph.edges import EdgeArrays, span
+from stream_hucb.graph.graph import USER_TO_ITEM, Graph
+from stream_hucb.graph.nodes import NodeArrays
+from stream_hucb.graph.similarity import NeighbourArrays
+from stream_hucb.kernels.hashing import scramble, text_key
+from stream_hucb.kernels.jit import Floats, Ints, Singles, entry_point, inlined, kernel
+from stream_hucb.kernels.store import Store
+from stream_hucb.kernels.vectors import add_scaled, dot, padded
+
+MOST_DIMENSIONS = 16
+_MOST_ATTRIBUTES = _MOST_CLICKS = 64
+# Friends speak for a user with fewer clicks than this, each through this many of theirs.
+_FEW_CLICKS = 4
+
+
+class ProfileArrays(NamedTuple):
+    dimensions: int
+    features: int
+    attributes: Ints  # the relations from items that arm-centric paths begin with
+    items: Singles
+
+
+def profile_store(config: Config, graph: Graph) -> Store[ProfileArrays]:
+    features = config.policy.feature_dimensions
+    dimensions = min(features or MOST_DIMENSIONS, MOST_DIMENSIONS)
+    first_hops = {path.types[:2] for path in config.policy.paths if not path.user_centric} - {
+        ("item", "user")
+    }
+    attributes = np.array(sorted(graph.edges.relations[hop[0], hop[1]] for hop in first_hops), np.int32)
+    arrays = ProfileArrays(dimensions, features, attributes, np.zeros((0, padded(dimensions)), np.float32))
+    return Store(arrays, {"items": ["items"]}, ["items"])
+
+
+@inlined
+def _add_random(target: Floats, dimensions: int, key: int, scale: float) -> None:
+    signs = scramble(key, 0)
+    for index in range(dimensions):
+        target[index] += scale if signs >> index & 1 else -scale
+
+
+@inlined
+def _normalise(target: Floats) -> None:
+    scale = 1 / max(np.sqrt(dot(target, target)), 1e-12)
+    for index in range(len(target)):
+        target[index] *= scale
+
+
+@kernel
+def from_features(profiles: ProfileArrays, features: Singles, target: Floats) -> bool:
+    """Returns whether there are any."""
+    target[:] = 0
+    if not dot(features, features) > 0:
+        return False
+    if profiles.features == profiles.dimensions:
+        add_scaled(target, features, 1.0)
+    else:
+        for index in range(profiles.features):
+            _add_random(target, profiles.dimensions, index, float(features[index]))
+        _normalise(target)
+    return True
+
+
+@kernel
+def from_key(profiles: ProfileArrays, key: int, target: Floats) -> None:
+    target[:] = 0
+    _add_random(target, profiles.dimensions, key, 1 / np.sqrt(profiles.dimensions))
+
+
+@entry_point
+def update_item(
+    profiles: ProfileArrays, items: NodeArrays, edges: EdgeArrays, item: int, space: Floats
+) -> None:
+    if not from_features(profiles, items.features[item], space):
+        _add_random(space, profiles.dimensions, items.keys[item], 0.5)
+        for relation in profiles.attributes:
+            start, end = span(edges, relation, item)
+            for index in range(start, min(end, start + _MOST_ATTRIBUTES)):
+                _add_random(space, profiles.dimensions, (int(relation) << 32) + edges.targets[index], 1.0)
+        _normalise(space)
+    for index in range(len(space)):
+        profiles.items[item, index] = space[index]
+
+
+@inlined
+def _add_clicks(
+    profiles: ProfileArrays, edges: EdgeArrays, user: int, most: int, scale: float, target: Floats
+) -> int:
+    start, end = span(edges, USER_TO_ITEM, user)
+    for index in range(max(start, end - most), end):
+        add_scaled(target, profiles.items[edges.targets[index]], scale)
+    return end - start
+
+
+@kernel
+def user_profile(
+    profiles: ProfileArrays,
+    features: Singles,
+    edges: EdgeArrays,
+    near: NeighbourArrays,
+    user: int,
+    target: Floats,
+) -> None:
+    target[:] = 0
+    if user < 0 or from_features(profiles, features[user], target):
+        return
+    if _add_clicks(profiles, edges, user, _MOST_CLICKS, 1.0, target) < _FEW_CLICKS:
+        for path in range(near.users.shape[1]):
+            for rank in range(near.users.shape[2]):
+                similarity = near.user_similarities[user, path, rank]
+                if similarity > 0:
+                    friend = near.users[user, path, rank]
+                    _add_clicks(profiles, edges, friend, _FEW_CLICKS, similarity / _FEW_CLICKS, target)
+    _normalise(target)
+
+
+@lru_cache(maxsize=4096)
+def _direction(name: str, dimensions: int) -> Floats:
+    bits = np.uint64(text_key(name, 0)) >> np.arange(dimensions, dtype=np.uint64) & np.uint64(1)
+    return (2.0 * bits - 1) / math.sqrt(dimensions)
+
+
+def context_profile(context: Mapping[str, float | str], dimensions: int) -> Floats:
+    """A random direction for each name and for each text value, summed to a length of about 1 at most."""
+    profile = np.zeros(dimensions)
+    for name, value in sorted(context.items()):
+        if isinstance(value, str):
+            profile += _direction(f"{name}\0{value}", dimensions)
+        else:
+            size = math.log1p(abs(value))
+            profile += math.copysign(size / (1 + size), value) * _direction(name, dimensions)
+    return profile / math.sqrt(len(context))
