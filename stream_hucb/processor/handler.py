@@ -1,0 +1,128 @@
+"""From an event to its answer and its journal entry. What cannot be applied is rejected here."""
+
+from collections.abc import Callable
+from typing import Any
+
+from stream_hucb.config import Config
+from stream_hucb.config.meta_paths import ITEM, USER
+from stream_hucb.entries import (
+    MAX_DETAILS_BYTES,
+    Clicked,
+    Details,
+    EdgeChanged,
+    Entry,
+    NodeChanged,
+    Shown,
+    Ticked,
+    pack,
+)
+from stream_hucb.events import Click, Decision, Edge, Impression, Node, Rejected, Request, Tick, reject
+from stream_hucb.processor.decider import Decider, decision_of
+from stream_hucb.processor.state import State
+
+Handled = tuple[Decision | Rejected | None, Entry | None]
+
+# A tick this far behind the clock means that one of the two is wrong.
+_FURTHEST_BACK_MS = 30 * 86_400_000
+_TOO_LARGE = (
+    f"candidates, exclude, context and item_features take more than {MAX_DETAILS_BYTES} bytes together"
+)
+
+
+class Handler:
+    def __init__(self, config: Config, state: State) -> None:
+        self.decider = Decider(config, state)
+        self._state = state
+        self._dimensions = config.policy.feature_dimensions
+        # `now` is the worker's clock on Kafka, and None when embedded.
+        self.by_type: dict[type, Callable[[Any, int | None], Handled]] = {
+            Request: self._request,
+            Impression: self.impression,
+            Click: self._click,
+            Tick: self._tick,
+            Node: self._node,
+            Edge: self._edge,
+            Rejected: lambda rejected, _: (rejected, None),
+        }
+
+    def _wrong_length(self, field: str, features: list[float]) -> str | None:
+        if len(features) == self._dimensions:
+            return None
+        return f"{field}: has {len(features)} numbers, but policy.feature_dimensions is {self._dimensions}"
+
+    def check(self, request: Request) -> Rejected | None:
+        for item, features in (request.item_features or {}).items():
+            if fault := self._wrong_length(f"item_features.{item}", features):
+                return reject("invalid", fault, request)
+        return None
+
+    def _request(self, request: Request, now: int | None) -> Handled:
+        earlier = self._state.windows.decisions.get(request.request_id)
+        if earlier is not None:
+            # The answer names its user, and must not go to another.
+            if earlier.user_id != request.user_id:
+                return reject("invalid", "request_id: was just used for another user_id", request), None
+            return decision_of(earlier), None
+        if request.item_features and (rejected := self.check(request)):
+            return rejected, None
+        decided = self.decider.decide(request, request.timestamp if now is None else now)
+        if len(decided.details) > MAX_DETAILS_BYTES:
+            return reject("too_large", _TOO_LARGE, request), None
+        return decision_of(decided), decided
+
+    def impression(self, event: Impression, now: int | None, request: Request | None = None) -> Handled:
+        if not event.items:
+            return None, None
+        at = event.timestamp if now is None else now
+        shown = Shown(event.request_id, event.user_id, event.timestamp, at, tuple(event.items))
+        shown.policy = event.policy
+        if event.positions:
+            shown.positions = tuple(event.positions)
+        if event.probabilities:
+            shown.probabilities = tuple(event.probabilities)
+        if event.marginal_probabilities:
+            shown.marginal_probabilities = tuple(event.marginal_probabilities)
+        if request is not None:
+            shown.user_id = event.user_id or request.user_id
+            candidates, context = event.candidates or request.candidates, event.context or request.context
+            shown.details = pack(
+                Details(request.k, candidates, request.exclude, context, request.item_features)
+            )
+        elif event.candidates is not None or event.context:
+            shown.details = pack(Details(len(event.items), event.candidates, None, event.context))
+        if shown.details is not None and len(shown.details) > MAX_DETAILS_BYTES:
+            return reject("too_large", _TOO_LARGE, event), None
+        return None, shown
+
+    def _click(self, click: Click, now: int | None) -> Handled:
+        at = click.timestamp if now is None else now
+        return None, Clicked(click.request_id, click.item_id, click.timestamp, at, click.reward)
+
+    def _tick(self, tick: Tick, now: int | None) -> Handled:
+        if now is not None:
+            return reject("invalid", "type: a worker keeps its own clock, and takes no ticks", tick), None
+        clock = self._state.windows.clock.now
+        if tick.timestamp < clock - _FURTHEST_BACK_MS:
+            return reject(
+                "invalid", f"timestamp: is over 30 days behind an earlier tick ({clock})", tick
+            ), None
+        return None, Ticked(tick.timestamp)
+
+    def _node(self, node: Node, _: int | None) -> Handled:
+        features = (
+            node.features if node.features and node.node_type in (USER, ITEM) and not node.deleted else None
+        )
+        if features and (fault := self._wrong_length("features", features)):
+            return reject("invalid", fault, node), None
+        return None, NodeChanged(node.node_type, node.node_id, node.timestamp, features, node.deleted)
+
+    def _edge(self, edge: Edge, _: int | None) -> Handled:
+        return None, EdgeChanged(
+            edge.source_type,
+            edge.source_id,
+            edge.target_type,
+            edge.target_id,
+            edge.timestamp,
+            edge.weight,
+            edge.deleted,
+        )

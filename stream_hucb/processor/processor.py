@@ -1,0 +1,195 @@
+"""The public face of the state machine. It does no I/O but `save` and `load`, and is not thread-safe."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from stream_hucb import snapshot
+from stream_hucb.config import Config
+from stream_hucb.entries import Entry, Flushed, NodeChanged
+from stream_hucb.errors import UserError
+from stream_hucb.events import Decision, Event, Impression, Node, Output, Rejected, Request
+from stream_hucb.feedback import Closed, Refused
+from stream_hucb.feedback.windows import Windows
+from stream_hucb.graph.graph import Graph
+from stream_hucb.policies.exploration import Slates
+from stream_hucb.processor.decider import decision_of
+from stream_hucb.processor.handler import Handled, Handler
+from stream_hucb.processor.rehearsal import rehearsal
+from stream_hucb.processor.state import State
+
+
+class Processor:
+    """Takes events, and gives decisions, outcomes and rejections.
+
+    >>> from stream_hucb import Config, parse_event
+    >>> processor = Processor(Config(seed=7))
+    >>> request = {"type": "request", "request_id": 1, "timestamp": "2027-01-01", "candidates": ["a", "b"]}
+    >>> [decision] = processor.process([parse_event(request)])
+    >>> decision.probabilities
+    [0.5]
+    """
+
+    def __init__(self, config: Config | None = None) -> None:
+        self.config = config or Config()
+        self._state = State(self.config)
+        self._handler = Handler(self.config, self._state)
+
+    @property
+    def position(self) -> int:
+        """How many journal entries were applied: the next decision's `model_version`."""
+        return self._state.position
+
+    @property
+    def clock(self) -> int:
+        """Epoch milliseconds, or -1 before the first tick."""
+        return self._state.windows.clock.now
+
+    @property
+    def counts(self) -> Counter[str]:
+        return self._state.counts
+
+    @property
+    def open_windows(self) -> int:
+        return len(self._state.windows.open)
+
+    @property
+    def graph(self) -> Graph:
+        """To read, not to change."""
+        return self._state.model.graph
+
+    @property
+    def unused_edges(self) -> Counter[str]:
+        """How many edges came of each type that no meta-path uses."""
+        return self.graph.unused_edges
+
+    def process(self, events: Iterable[Event | Rejected]) -> list[Output]:
+        """Handle each event, and apply its entry at once."""
+        outputs: list[Output] = []
+        handlers, state = self._handler.by_type, self._state
+        erasing = False
+        try:
+            for event in events:
+                if erasing and type(event) is not Node:
+                    state.finish_erasures()
+                output, entry = handlers.get(type(event), _not_an_event)(event, None)
+                if output is not None:
+                    outputs.append(output)
+                if entry is not None:
+                    erasing = type(entry) is NodeChanged
+                    if results := state.apply_one(entry):
+                        outputs += _outputs(results)
+        finally:
+            if erasing:
+                state.finish_erasures()
+        return outputs
+
+    def flush(self) -> list[Output]:
+        """Close every open window, as at the end of a log."""
+        return _outputs(self.apply([Flushed()]))
+
+    def teach(self, request: Request, impression: Impression) -> list[Output]:
+        """Process another system's impression together with its request, which gets no decision."""
+        output, entry = self._handler.check(request), None
+        if output is None:
+            output, entry = self._handler.impression(impression, None, request)  # type: ignore[assignment]
+        return [output] if output is not None else _outputs(self.apply([entry] if entry else []))
+
+    def handle_one(self, event: Event | Rejected, now: int | None = None) -> Handled:
+        return self._handler.by_type.get(type(event), _not_an_event)(event, now)
+
+    def handle(
+        self, events: Iterable[Event | Rejected], now: int | None = None
+    ) -> tuple[list[Decision | Rejected], list[Entry]]:
+        """Answer from the state as it is, and say how it should change. `now` is a worker's clock."""
+        handled = [self.handle_one(event, now) for event in events]
+        outputs = [output for output, _ in handled if output is not None]
+        return outputs, [entry for _, entry in handled if entry is not None]
+
+    def apply(self, entries: Iterable[Entry]) -> list[Closed | Refused]:
+        return self._state.apply(entries)
+
+    def distribution(self, request: Request) -> Slates:
+        """All the slates that this request could get now. Changes nothing."""
+        if type(request) is not Request:
+            raise UserError(f"not a valid request: {getattr(request, 'detail', type(request).__name__)}")
+        if request.item_features and (rejected := self._handler.check(request)):
+            raise UserError(rejected.detail)
+        decider = self._handler.decider
+        return decider.slates(request, decider.key(request))
+
+    def probabilities(self, request: Request, above: Sequence[str] = ()) -> dict[str, float]:
+        """Each eligible item's chance in the slot below `above`. Changes nothing."""
+        slates, above = self.distribution(request), [str(item) for item in above]
+        chances = zip(slates.items, slates.chances(above).tolist(), strict=True)
+        return {item: chance for item, chance in chances if item not in above}
+
+    def slate_probabilities(self, request: Request, items: Sequence[str]) -> list[float]:
+        """Each slot's probability, given the slots above. Changes nothing."""
+        return self.distribution(request).probabilities_of(items)
+
+    def choose(self, request: Request) -> Decision | Rejected:
+        """The decision that a new request would get now. Changes nothing."""
+        return self._handler.check(request) or decision_of(self._handler.decider.decide(request, 0))
+
+    def path_weights(self, user_id: str | None = None) -> dict[str, float]:
+        """How much each meta-path counts, for one user or for everyone."""
+        model = self._state.model
+        return model.policy.path_weights(model.user_row(user_id))
+
+    def warm_up(self) -> None:
+        """Compile or load every kernel now, so that no request waits for one."""
+        stand_in = Processor(self.config.changed({"policy.oracle": None}))
+        stand_in.process(rehearsal(self.config))
+        stand_in.path_weights()
+
+    def restart_stream(self) -> None:
+        """Close every window, and zero the clock, the counts and the position. What was learned stays."""
+        self.flush()
+        self.graph.similarity.finish()
+        self._state.windows = Windows(self.config.feedback)
+        self._state.position = 0
+        self._state.counts.clear()
+
+    def digest(self) -> str:
+        """Equal for equal states."""
+        return snapshot.digest(self._state.state())
+
+    def snapshot(self) -> bytes:
+        return snapshot.encode({"settings": self.config.processor_settings(), "state": self._state.state()})
+
+    @classmethod
+    def restore(cls, data: bytes, config: Config | None = None) -> Self:
+        """From a snapshot's bytes, with its own settings or with a `config` that fits what it learned."""
+        saved = snapshot.decode(data)
+        stored = Config.model_validate(saved["settings"])
+        if config is None and (stored.policy.oracle or stored.policy.kind == "custom"):
+            raise UserError(
+                "the snapshot names Python code, which is never run unasked: give its settings too"
+            )
+        if config is not None:
+            shaping = {k: v for k, v in stored.state_settings().items() if not k.startswith("feedback.")}
+            if differences := config.differences(shaping):
+                raise UserError(f"the snapshot was made with other settings: {'; '.join(differences)}")
+        processor = cls(config or stored)
+        processor._state.restore(saved["state"])
+        return processor
+
+    def save(self, path: str | Path) -> None:
+        snapshot.write_atomically(path, self.snapshot())
+
+    @classmethod
+    def load(cls, path: str | Path, config: Config | None = None) -> Self:
+        try:
+            return cls.restore(Path(path).read_bytes(), config)
+        except UserError as error:
+            raise type(error)(f"{path}: {error}") from None
+
+
+def _outputs(results: Iterable[Closed | Refused]) -> list[Output]:
+    return [result.outcome() if isinstance(result, Closed) else result.rejected() for result in results]
+
+
+def _not_an_event(event: Any, _: int | None) -> Handled:
+    raise TypeError(f"expected an event from parse_event, not {type(event).__name__}")

@@ -1,0 +1,23 @@
+"""A few events that take a blank processor through every kernel of its settings."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from stream_hucb.config import Config
+from stream_hucb.events import Click, Edge, Event, Impression, Node, Request, Tick
+
+
+def rehearsal(config: Config) -> Iterator[Event]:
+    features = [1.0] * config.policy.feature_dimensions
+    yield Node(node_type="item", node_id="a", timestamp=0, features=features)
+    for path in config.policy.paths:
+        for source, target in pairwise(path.types):
+            yield Edge(source_type=source, source_id="a", target_type=target, target_id="b", timestamp=0)
+    yield Tick(timestamp=0)
+    yield Request(request_id="1", user_id="a", timestamp=0, k=2, context={"a": 1}, explain=True)
+    yield Impression(
+        request_id="1", user_id="a", timestamp=0, items=["a"], candidates=["a", "b"], probabilities=[0.5]
+    )
+    yield Click(request_id="1", item_id="a", timestamp=0)
+    yield Tick(timestamp=10**13 + 1)
+    yield Node(node_type="user", node_id="a", timestamp=1, deleted=True)

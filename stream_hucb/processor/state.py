@@ -1,0 +1,165 @@
+"""The state, and the only code that writes it.
+
+It is a function of the entries applied: nothing here reads a clock, the environment or a random generator.
+Whatever `handle` lets through can be applied, so nothing here raises.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from stream_hucb.config import Config
+from stream_hucb.config.meta_paths import ITEM, USER
+from stream_hucb.entries import (
+    Clicked,
+    Decided,
+    EdgeChanged,
+    Entry,
+    Flushed,
+    GraphLoaded,
+    NodeChanged,
+    Progressed,
+    Shown,
+    Started,
+    Ticked,
+)
+from stream_hucb.feedback import Closed, Refused
+from stream_hucb.feedback.seen import Seen
+from stream_hucb.feedback.windows import Windows
+from stream_hucb.processor.model import Model
+
+# With no clock yet, all graph work is due.
+_LONG_AGO_MS = 2**40
+
+
+class State:
+    def __init__(self, config: Config) -> None:
+        self.model = Model(config)
+        self.windows = Windows(config.feedback)
+        self.seen = Seen(config)
+        self.position = 0
+        self.counts: Counter[str] = Counter()
+        # Finding a user's windows takes a scan, so a run of erasures shares one.
+        self._erased: set[str] = set()
+        self._appliers: dict[type, Callable[[Any], list[Closed] | None]] = {
+            Started: lambda _: None,
+            NodeChanged: self._change_node,
+            EdgeChanged: self._change_edge,
+            Decided: self._decide,
+            Shown: self._show,
+            Clicked: self._click,
+            Ticked: self._tick,
+            Progressed: self._progress,
+            GraphLoaded: lambda _: self.model.graph.similarity.finish(),
+            Flushed: lambda _: self._learn(self.windows.flush()),
+        }
+
+    def apply(self, entries: Iterable[Entry]) -> list[Closed | Refused]:
+        results: list[Closed | Refused] = []
+        for entry in entries:
+            if found := self.apply_one(entry):
+                results += found
+        self.finish_erasures()
+        return results
+
+    def apply_one(self, entry: Entry) -> list[Closed] | list[Closed | Refused] | None:
+        """Call `finish_erasures` before the state is next read."""
+        if self._erased and type(entry) is not NodeChanged:
+            self.finish_erasures()
+        self.position += 1
+        closed = self._appliers[type(entry)](entry)
+        refused = self.windows.refused
+        if not refused:
+            return closed
+        self.counts.update(refusal.reason for refusal in refused)
+        results = [*(closed or ()), *refused]
+        refused.clear()
+        return results
+
+    def finish_erasures(self) -> None:
+        if self._erased:
+            self.windows.erase(self._erased)
+            self._erased.clear()
+
+    def _change_node(self, change: NodeChanged) -> None:
+        if self.model.change_node(change):
+            self._erased.add(change.node_id)
+            self.seen.forget(change.node_id)
+
+    def _change_edge(self, change: EdgeChanged) -> None:
+        changed = self.model.change_edge(change)
+        if self.seen.enabled and (changed or change.deleted):
+            ends = {change.source_type: change.source_id, change.target_type: change.target_id}
+            if ends.keys() == {USER, ITEM} and not self.model.is_erased(ends[USER]):
+                self.seen.note_edge(ends[USER], ends[ITEM], change.deleted)
+
+    def _decide(self, decided: Decided) -> None:
+        self.counts["decisions"] += 1
+        if self.model.is_erased(decided.user_id):
+            self.windows.discard(decided.request_id)
+        elif (window := self.windows.decide(decided)) is not None and self.seen.enabled:
+            self.seen.note_shown(window)
+
+    def _show(self, shown: Shown) -> None:
+        if self.model.is_erased(shown.user_id):
+            self.windows.discard(shown.request_id)
+            self.windows.refused.append(Refused("erased_user", shown))
+        elif (window := self.windows.show(shown)) is not None and self.seen.enabled:
+            self.seen.note_shown(window)
+
+    def _click(self, click: Clicked) -> None:
+        if (window := self.windows.click(click)) is not None and self.seen.enabled:
+            self.seen.note_clicks(window)
+
+    def _tick(self, entry: Ticked) -> list[Closed]:
+        clock = self.windows.clock
+        before = clock.now
+        if entry.time < before:
+            return []
+        clock.tick(entry.time)
+        self.model.graph.similarity.advance(_LONG_AGO_MS if before < 0 else clock.now - before)
+        return self._learn(self.windows.advance(before, clock.now))
+
+    def _progress(self, entry: Progressed) -> list[Closed]:
+        clock = self.windows.clock
+        before = clock.now
+        clock.progress(entry)
+        self.model.graph.similarity.advance(0 if before < 0 else clock.now - before)
+        # These times are the workers' own, and need no correcting.
+        return self._learn(self.windows.advance(-1, math.inf))
+
+    def _learn(self, closed: list[Closed]) -> list[Closed]:
+        if not closed:
+            return closed
+        time, learn, counts = max(self.windows.clock.now, 0), self.model.learn, self.counts
+        slots = clicked_slates = clicks = 0
+        for slate in closed:
+            learn(slate, time)
+            rewards = slate.rewards
+            slots += len(rewards)
+            if any(rewards):
+                clicked_slates += 1
+                clicks += len(rewards) - rewards.count(0.0)
+                counts["reward"] += sum(rewards)  # type: ignore[assignment]
+        counts["slates"] += len(closed)
+        counts["slots"] += slots
+        counts["clicked_slates"] += clicked_slates
+        counts["clicks"] += clicks
+        return closed
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "position": self.position,
+            "counts": dict(sorted(self.counts.items())),
+            "model": self.model.state(),
+            "windows": self.windows.state(),
+            "seen": self.seen.state(),
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.position = state["position"]
+        self.counts.update(state["counts"])
+        self.model.restore(state["model"])
+        self.windows.restore(state["windows"])
+        self.seen.restore(state["seen"])
