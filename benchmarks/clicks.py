@@ -25,7 +25,7 @@ from stream_hucb.evaluation.simulation.public_data import load_dataset
 RESULTS = Path(__file__).parent / "results" / "clicks"
 POLICIES = ("fused", "hucb", "c3ucb", "vowpal", "popularity")
 # Each column takes whichever of these does best on its first seed.
-VOWPAL_SETTINGS = (f"{WITH_GRAPH} -l 0.5", f"{WITH_GRAPH} -l 0.25", PLAIN, "-q UA --epsilon 0.02")
+VOWPAL_SETTINGS = (*(f"{WITH_GRAPH} -l {rate}" for rate in (0.5, 0.25, 0.125)), PLAIN, "-q UA --epsilon 0.02")
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,11 @@ import typer
 from stream_hucb.errors import UserError
 
 COMMANDS = [
+    "demo",
     "pipe",
     "init",
+    "simulate",
+    "convert",
 ]
 
 

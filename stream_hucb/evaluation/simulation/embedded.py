@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pydantic import BaseModel
+
 from stream_hucb.config import Config
 from stream_hucb.errors import UserError
 from stream_hucb.evaluation.simulation.loop import ROUND_MILLISECONDS
@@ -18,14 +20,14 @@ _FEEDBACK = {"feedback.window_seconds": ROUND_MILLISECONDS / 2000, "feedback.sho
 
 def configure(world: World, base: Config, changes: Mapping[str, Any]) -> Config:
     """The world's settings, under those that `base` was given, under `changes`."""
-    given = base.model_dump(exclude_unset=True)
-    unset = {name: value for name, value in world.settings.items() if not _is_given(given, name)}
+    unset = {name: value for name, value in world.settings.items() if not is_given(base, name)}
     return base.changed(unset | dict(changes) | _FEEDBACK)
 
 
-def _is_given(settings: Mapping[str, Any], dotted_name: str) -> bool:
+def is_given(settings: BaseModel, dotted_name: str) -> bool:
+    """Whether the user set this, rather than left it at its default."""
     section, _, rest = dotted_name.partition(".")
-    return section in settings and (not rest or _is_given(settings[section], rest))
+    return section in settings.model_fields_set and (not rest or is_given(getattr(settings, section), rest))
 
 
 class EmbeddedAgent:

@@ -10,7 +10,7 @@ Floats = NDArray[np.float64]
 
 def unit_rows(vectors: Floats) -> Floats:
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return np.divide(vectors, lengths, out=np.zeros_like(vectors), where=lengths > 1e-9)
+    return np.where(lengths > 1e-9, vectors / np.maximum(lengths, 1e-9), 0.0)
 
 
 def principal_components(attributes: sparse.csr_array, dimensions: int) -> Floats:

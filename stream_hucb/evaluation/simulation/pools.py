@@ -12,10 +12,15 @@ from stream_hucb.evaluation.simulation.dataset import Dataset
 from stream_hucb.evaluation.simulation.world import START, World, make_request, stop_at_first
 from stream_hucb.events.models import Edge, Node, Request
 
-# uniform, popular: one like among items that the user does not like, drawn evenly or by their likes.
-# rated: items that the user rated, high or low. catalogue: no candidates. everything: all items, listed.
 Pool = Literal["uniform", "popular", "rated", "catalogue", "everything"]
 POOL_SIZE = 25
+POOL_DESCRIPTIONS: dict[Pool, str] = {
+    "uniform": "Each round hides one of the user's likes among 24 other items, drawn evenly.",
+    "popular": "Each round hides one of the user's likes among 24 other items, drawn by their popularity.",
+    "rated": "Each round offers 25 items that the user rated, high or low.",
+    "catalogue": "Requests name no candidates, and a user clicks each of their likes once.",
+    "everything": "Requests list every item, and a user clicks each of their likes once.",
+}
 
 Indices = NDArray[np.int64]
 
@@ -132,7 +137,7 @@ class PoolWorld(World):
             part[unfit] = rng.choice(tickets, unfit.sum())
             part.sort(axis=1)
             drawn[rows] = part
-            unfit = np.asarray(likes[tastes[rows].repeat(POOL_SIZE - 1), part.ravel()]).reshape(part.shape)
+            unfit = np.reshape(likes[tastes[rows].repeat(POOL_SIZE - 1), part.ravel()], (-1, POOL_SIZE - 1))
             unfit[:, 1:] |= part[:, 1:] == part[:, :-1]
             rows, unfit = rows[unfit.any(axis=1)], unfit[unfit.any(axis=1)]
             if not len(rows):

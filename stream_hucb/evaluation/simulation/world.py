@@ -1,7 +1,7 @@
 """What a closed loop drives: a graph, numbered rounds, and users who react to a slate."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from stream_hucb.events.models import Click, Edge, Impression, Node, Request, unchecked
@@ -36,6 +36,10 @@ class World(ABC):
     def random_score(self) -> float | None:
         """The mean score of a random policy, where results are multiples of it."""
         return None
+
+    def learned(self, path_weights: Callable[[str], dict[str, float]]) -> dict[str, float]:
+        """Named figures on how well the weights of the meta-paths match the truth, if one is known."""
+        return {}
 
 
 def make_request(
