@@ -64,7 +64,7 @@ def encode(state: dict[str, Any]) -> bytes:
     output.write(_HEADER.pack(_MAGIC, FORMAT_VERSION))
     with zstandard.ZstdCompressor(level=1).stream_writer(output, closefd=False) as frame:
         for piece in _pieces(state):
-            frame.write(piece)  # type: ignore[arg-type]
+            frame.write(piece)
     output.write(hashlib.sha256(output.getbuffer()).digest())
     return output.getvalue()
 

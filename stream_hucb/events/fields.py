@@ -62,7 +62,7 @@ def _first_of(*choices: core_schema.CoreSchema, otherwise: str) -> GetPydanticSc
     schema = core_schema.union_schema(
         list(choices), mode="left_to_right", custom_error_type="invalid", custom_error_message=otherwise
     )
-    schema["serialization"] = core_schema.simple_ser_schema("any")  # type: ignore[arg-type]
+    schema["serialization"] = core_schema.simple_ser_schema("any")
     return GetPydanticSchema(lambda *_: schema)
 
 

@@ -70,5 +70,5 @@ class Timeline:
         return [self.fresh, list(self._settled)]
 
     def restore(self, state: list[Any]) -> None:
-        self.fresh.extend(map(tuple, state[0]))  # type: ignore[arg-type]
-        self._settled.extend(map(tuple, state[1]))  # type: ignore[arg-type]
+        self.fresh.extend(map(tuple, state[0]))
+        self._settled.extend(map(tuple, state[1]))

@@ -174,6 +174,13 @@ class Graph:
                 }
         return found
 
+    def history(self, user_id: str) -> list[str]:
+        """The items that the user clicked or has an edge to, latest first, mostly."""
+        rows = (
+            self.edges.targets(USER_TO_ITEM, self.users.rows[user_id]) if user_id in self.users.rows else []
+        )
+        return [self.items.names[row] for row in reversed(rows)]
+
     def state(self) -> dict[str, Any]:
         return {
             "nodes": {node_type: nodes.state() for node_type, nodes in self.nodes.items()},

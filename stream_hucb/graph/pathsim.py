@@ -8,6 +8,8 @@ kept to direct neighbours.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from stream_hucb.graph.edges import EdgeArrays, span
 from stream_hucb.kernels.hashing import scramble, uniform
 from stream_hucb.kernels.jit import Flags, Floats, Ints, Longs, Singles, inlined, kernel
@@ -48,8 +50,14 @@ def _spread(path: PathArrays, node: int, mass: float, count: int) -> int:
     return count
 
 
+@inlined
+def _there_and_back(path: PathArrays, edges: EdgeArrays) -> bool:
+    return len(path.hops) == 2 and bool(edges.reverse[path.hops[0]] == path.hops[1])
+
+
 @kernel
-def _hop(path: PathArrays, edges: EdgeArrays, relation: int, source: int, standing: int) -> int:
+def _hop(path: PathArrays, edges: EdgeArrays, hop: int, source: int, standing: int) -> int:
+    relation = path.hops[hop]
     if standing > path.fan_out:
         for place in range(standing):
             path.values[place] *= _tie_break(path, source, path.nodes[place])
@@ -62,6 +70,9 @@ def _hop(path: PathArrays, edges: EdgeArrays, relation: int, source: int, standi
         start, end = span(edges, relation, node)
         # At a hub each source sees its own stretch of the list, so that no node is always left out.
         index = start if end - start <= path.fan_out else start + scramble(source, node) % (end - start)
+        if end - start > path.fan_out and hop and _there_and_back(path, edges):
+            # The walk only picks whom to rescore, and a node met elsewhere may well share this hub unseen.
+            mass *= np.sqrt(path.fan_out / (end - start))
         for _ in range(min(end - start, path.fan_out)):
             count = _spread(path, edges.targets[index], mass * edges.weights[index], count)
             index = index + 1 if index + 1 < end else start
@@ -76,7 +87,7 @@ def _walk(path: PathArrays, edges: EdgeArrays, source: int, hops: int) -> int:
     """Leave the walk's ends in `nodes` and `values`, and return their number."""
     path.nodes[0], path.values[0], standing = source, 1, 1
     for hop in range(hops):
-        standing = _hop(path, edges, path.hops[hop], source, standing)
+        standing = _hop(path, edges, hop, source, standing)
     return standing
 
 
@@ -129,7 +140,7 @@ def find_neighbours(
     """Fill the two rows, best first, then zeros. Returns how many candidates lead `path.nodes`."""
     hops, kept = len(path.hops), len(neighbours) + SPARE_CANDIDATES
     count = _walk(path, edges, source, hops)
-    there_and_back = hops == 2 and edges.reverse[path.hops[0]] == path.hops[1]
+    there_and_back = _there_and_back(path, edges)
     if there_and_back and count > kept:
         count = _rank(path, source, count, kept)
     if hops == 1 or there_and_back:

@@ -59,7 +59,7 @@ class Policy(ABC):
 
     @abstractmethod
     def score(self, query: Query) -> tuple[Floats, Floats]:
-        """Scores [ranker, item], and the chance of each ranker: new C-ordered float64 arrays, or constants."""
+        """Scores [ranker, item], and the chance of each ranker: both C-ordered float64."""
 
     @abstractmethod
     def learn(self, lesson: Lesson) -> None: ...

@@ -156,6 +156,6 @@ class OracleSlates(Slates):
             priorities, space = self._next_slot([self.items[int(above[PLACE])] for above in drawn])
             if not _draw(priorities, self._weights, self._exploration, space, key ^ (number << 48), slot):
                 break
-            slot[0, SCORE] = round(self._weights @ self._scores[:, int(slot[0, PLACE])], 6)
+            slot[0, SCORE] = np.round(self._weights @ self._scores[:, int(slot[0, PLACE])], 6)
             drawn += slot.tolist()
         return drawn

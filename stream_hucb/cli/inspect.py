@@ -1,0 +1,70 @@
+"""Shows what a snapshot holds."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from stream_hucb.cli.options import ConfigFile
+from stream_hucb.errors import UserError
+
+if TYPE_CHECKING:
+    from stream_hucb.processor import Processor
+
+_LATEST_ITEMS = 20
+
+
+def inspect(
+    snapshot: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
+    user: Annotated[
+        str | None, typer.Option(help="Show this user's weights, history and neighbours.")
+    ] = None,
+    item: Annotated[str | None, typer.Option(help="Show this item's neighbours.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    config: ConfigFile = None,
+) -> None:
+    """Show a snapshot: its sizes, which meta-paths matter, one user's weights, an item's neighbours."""
+    from stream_hucb import Processor, load_config
+    from stream_hucb.evaluation.report import Table, print_blocks
+
+    processor = Processor.load(snapshot, load_config(config) if config else None)
+    facts = _overview(processor, snapshot.stat().st_size)
+    if user is not None:
+        facts |= _about_node(processor, "user", user)
+        facts["the user's meta-path weights"] = processor.path_weights(user)
+        facts["the user's latest items"] = dict(enumerate(processor.graph.history(user)[:_LATEST_ITEMS], 1))
+    if item is not None:
+        facts |= _about_node(processor, "item", item)
+    if as_json:
+        print(json.dumps(facts, indent=2))
+    else:
+        print_blocks(Table([title, ""], list(rows.items())) for title, rows in facts.items() if rows)
+
+
+def _overview(processor: "Processor", size: int) -> dict[str, dict[Any, Any]]:
+    graph = processor.graph
+    return {
+        "snapshot": {
+            "policy": processor.config.policy.kind,
+            "bytes": size,
+            "journal position": processor.position,
+            "open windows": processor.open_windows,
+        },
+        "counts": dict(processor.counts),
+        "nodes": {node_type: len(nodes.rows) for node_type, nodes in graph.nodes.items()},
+        "edges": {
+            "-".join(pair): graph.edges.count(relation)
+            for pair, relation in graph.edges.relations.items()
+            if pair[0] <= pair[1]
+        },
+        "edges that no meta-path uses": dict(processor.unused_edges),
+        "meta-path weights": processor.path_weights(),
+    }
+
+
+def _about_node(processor: "Processor", node_type: str, name: str) -> dict[str, dict[Any, Any]]:
+    if name not in processor.graph.nodes[node_type].rows:
+        raise UserError(f"the snapshot has no {node_type} {name!r}")
+    neighbours = processor.graph.neighbours(node_type, name)
+    return {f"the {node_type}'s neighbours by {path}": found for path, found in neighbours.items()}
