@@ -1,6 +1,5 @@
 """stream-hucb demo"""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +12,6 @@ def demo(
     seed: Annotated[int, typer.Option(min=0, help="Another seed gives other rounds.")] = 0,
 ) -> None:
     """Watch the policies learn from simulated users. Needs no broker, data or network."""
-    print("Starting. The first run compiles the policies, which takes up to a minute.", file=sys.stderr)
     from stream_hucb.config import Config
     from stream_hucb.evaluation.report import print_blocks
     from stream_hucb.evaluation.simulation.options import Options

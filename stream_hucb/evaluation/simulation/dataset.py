@@ -78,10 +78,10 @@ def build_dataset(
     disliked_items: bool = False,
 ) -> Dataset:
     """From rows of (user, item, liked). Items are those with a like, or with any rating if asked."""
-    ratings = ratings.unique(["user", "item"], keep="last")
+    ratings = ratings.group_by("user", "item").agg(pl.col("liked").any())
     ratings = ratings.filter(pl.col("liked").sum().over("user") >= fewest_likes)
     if ratings.is_empty():
-        raise UserError(f"{name}: no user has {fewest_likes} or more likes")
+        raise UserError(f"{name}: no user has {f'{fewest_likes} likes' if fewest_likes > 1 else 'a like'}")
     if not disliked_items:
         ratings = ratings.filter(pl.col("liked").any().over("item"))
     users, items = (ratings[column].unique().sort() for column in ("user", "item"))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse.linalg import svds
 
 from stream_hucb.config.meta_paths import ITEM, USER
@@ -36,7 +35,7 @@ class MovieWorld(World):
             "policy.exploration": 0.0,
         }
         rng = np.random.default_rng(seed)
-        history = sparse.csr_array(dataset.rated, dtype=np.float64, copy=True)
+        history = dataset.rated.astype(np.float64)
         history.data = rng.integers(2, size=history.nnz).astype(np.float64)
         order = (
             np.argsort(-history.sum(axis=0), kind="stable")

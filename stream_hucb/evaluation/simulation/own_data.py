@@ -31,7 +31,8 @@ def load_own(
     likes: Path, graph: Sequence[str], min_rating: float | None, disliked_items: bool = False
 ) -> Dataset:
     ratings, item_type = _read_likes(likes, min_rating)
-    tables, features = [], {}
+    tables = []
+    features: dict[str, list[float]] = {}
     for source in graph:
         edges, given = _read_graph(source, item_type)
         if not (edges.is_empty() or _touches(edges, ratings)):

@@ -1,6 +1,7 @@
 """The experiments of the two papers. docs/papers.md has their claims and our results."""
 
 from functools import partial
+from itertools import product
 
 from stream_hucb.config.meta_paths import parse_meta_path
 from stream_hucb.evaluation.simulation.embedded import is_given
@@ -57,26 +58,21 @@ def hucb_yelp(options: Options) -> list[Experiment]:
 
 
 def c3ucb_movielens(options: Options) -> list[Experiment]:
+    """CombCascade is untuned, so C3-UCB also plays untuned; popularity is the tuned peer without context."""
     dataset = options.public_dataset("movielens", disliked_items=True)
+    rows: dict[str, dict[str, object]] = {}
+    for kind in options.policies("c3ucb", "popularity"):
+        rows[kind] = {"policy.kind": kind}
+        if kind == "c3ucb":
+            rows["c3ucb, printed radius"] = rows[kind] | {"policy.c3ucb.radius_scale": 1.0}
     experiments = []
-    for movies in ("random", "most-watched"):
-        for discount in (1.0, 0.9):
-            world = partial(
-                MovieWorld, dataset, discount, movies != "random", options.rounds or _MOVIE_ROUNDS
-            )
-            players = [
-                Player(kind, world, {"policy.kind": kind}, against="CombCascade")
-                for kind in options.policies("c3ucb")
-            ]
-            experiments.append(
-                Experiment(
-                    f"c3ucb-{movies}-{discount:g}",
-                    f"MovieLens, 200 {movies} movies, γ = {discount:g}",
-                    "Four slots; the user stops at the first movie that they will watch.",
-                    "reward",
-                    [*players, Player("CombCascade", world, peer=CombCascade)],
-                )
-            )
+    for movies, discount in product(("random", "most-watched"), (1.0, 0.9)):
+        world = partial(MovieWorld, dataset, discount, movies != "random", options.rounds or _MOVIE_ROUNDS)
+        players = [Player(name, world, settings, against="CombCascade") for name, settings in rows.items()]
+        players.append(Player("CombCascade", world, peer=CombCascade))
+        title = f"MovieLens, 200 {movies} movies, γ = {discount:g}"
+        description = "Four slots; the user stops at the first movie that they will watch."
+        experiments.append(Experiment(f"c3ucb-{movies}-{discount:g}", title, description, "reward", players))
     return experiments
 
 

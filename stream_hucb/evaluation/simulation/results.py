@@ -89,7 +89,7 @@ def growth_table(results: Sequence[Result], stages: int = 5) -> Table:
     """Each curve in a few numbers, for a terminal."""
     parts = np.array_split(np.arange(len(results[0].curve.rounds)), min(stages, len(results[0].curve.rounds)))
     columns = ["Policy", *(f"to {results[0].curve.rounds[part[-1]]:,}" for part in parts), "All rounds"]
-    rows = [
+    rows: list[list[Cell]] = [
         [
             r.policy,
             *(round(float(np.take(r.curve.value, part).mean()), 1) for part in parts),

@@ -57,8 +57,9 @@ def run_once(job: Job, advance: Advance) -> Run:
     started = time.process_time()
     scores = play(world, agent, lambda rounds: advance(rounds / world.rounds))
     seconds = time.process_time() - started
-    has_master = isinstance(agent, EmbeddedAgent) and config.policy.kind == "hucb"
-    learned = world.learned(agent.processor.path_weights) if has_master else {}
+    learned = {}
+    if isinstance(agent, EmbeddedAgent) and config.policy.kind == "hucb":
+        learned = world.learned(agent.processor.path_weights)
     return Run(scores, world.random_score(), seconds, learned)
 
 
