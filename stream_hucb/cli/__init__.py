@@ -13,6 +13,8 @@ COMMANDS = [
     "pipe",
     "inspect",
     "init",
+    "replay",
+    "warm",
     "simulate",
     "convert",
 ]

@@ -1,15 +1,13 @@
 """stream-hucb simulate"""
 
 import json
-import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 from typer import Option
 
-from stream_hucb.cli.options import ConfigFile
-from stream_hucb.errors import UserError
+from stream_hucb.cli.options import ConfigFile, parse_setting
 
 Scenario = Literal[
     "lastfm",
@@ -83,7 +81,7 @@ def simulate(
     from stream_hucb.evaluation.simulation.running import run_experiments
     from stream_hucb.evaluation.simulation.scenarios import build_scenario
 
-    settings = dict(map(_setting, changes or [])) | ({} if seed is None else {"seed": seed})
+    settings = dict(map(parse_setting, changes or [])) | ({} if seed is None else {"seed": seed})
     base = load_config(config).changed(settings)
     report = report or (None if as_json else Path(f"{scenario}.html"))
     check_place(report, plots)
@@ -107,14 +105,3 @@ def simulate(
     if as_json:
         print(json.dumps({"scenario": scenario, "experiments": [as_data(*each) for each in findings]}))
     publish(f"Simulation: {scenario}", findings, report, plots, quiet=as_json)
-
-
-def _setting(text: str) -> tuple[str, Any]:
-    """A value is TOML, or else plain text."""
-    name, equals, value = (part.strip() for part in text.partition("="))
-    if not (name and equals):
-        raise UserError(f"--set {text!r}: write KEY=VALUE, as in policy.exploration=0.1")
-    try:
-        return name, tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:
-        return name, value

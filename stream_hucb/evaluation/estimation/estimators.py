@@ -12,6 +12,7 @@ class Estimate(NamedTuple):
     level: Interval
     difference: Interval
     effective_sample_size: float
+    standard_error: float
 
 
 class _Sum(NamedTuple):
@@ -34,7 +35,7 @@ def estimate_all(evidence: Evidence) -> dict[str, Estimate]:
         "dr": (_doubly_robust, Weighting.PREFIX),
         "position_ips": (_plain, Weighting.POSITION),
     }
-    if len(evidence.sums) > 1:
+    if len(evidence.sums) > 1 and Weighting.SLATE in evidence.weightings:
         estimators |= {"prefix_ips": (_plain, Weighting.PREFIX), "slate_ips": (_plain, Weighting.SLATE)}
     everywhere = np.ones(len(evidence.sums))
     return {
@@ -62,7 +63,11 @@ def logged_value(evidence: Evidence) -> Interval:
 def history(evidence: Evidence, weighting: Weighting) -> list[float]:
     """The self-normalised estimate from the log's start to each checkpoint."""
     return [
-        float(_rates(sums, weighting) @ sums[:, WEIGHT + Weighting.LOGGED]) / rounds
+        float(
+            _rates(_pooled(evidence, sums, np.ones(len(sums))), weighting)
+            @ sums[:, WEIGHT + Weighting.LOGGED]
+        )
+        / rounds
         for rounds, _, sums in evidence.checkpoints
     ]
 
@@ -116,8 +121,9 @@ def _doubly_robust(evidence: Evidence, weighting: Weighting, slots: Floats) -> _
 def _normalised(evidence: Evidence, weighting: Weighting, slots: Floats) -> _Sum:
     """Each slot's weighted mean. Its error is that of Σ w (r − mean), over the mean weight."""
     least, most = evidence.reward_range
-    rates, shown = _rates(evidence.sums, weighting), _shown(evidence) * slots
-    scale = _ratio(shown, evidence.sums[:, WEIGHT + weighting], 0.0)
+    sums, shown = _pooled(evidence, evidence.sums, slots), _shown(evidence) * slots
+    rates = _rates(sums, weighting)
+    scale = _ratio(sums[:, WEIGHT + Weighting.LOGGED] * slots, sums[:, WEIGHT + weighting], 0.0)
     form = _form(evidence, EARNED + weighting, scale) - _form(evidence, WEIGHT + weighting, scale * rates)
     heaviest = scale * evidence.largest_weights[:, weighting]
     unseen = unseen_shares(evidence, weighting) * shown
@@ -143,13 +149,20 @@ def _conclude(
         fall=max(own.fall, logged.rise),
     )
     least, most = (end * float(_shown(evidence) @ slots) / rounds for end in evidence.reward_range)
-    weights = _form(evidence, WEIGHT + weighting, slots)
-    weight = evidence.total(weights)
+    share = _effective_share(evidence, weighting, slots)
     return Estimate(
         _interval(evidence, own, rounds).within(least, most),
         _interval(evidence, paired, rounds).within(least - most, most - least),
-        weight**2 / (evidence.squares(weights) + weight**2 / evidence.rounds) if weight else 0.0,
+        share and rounds * share / _effective_share(evidence, Weighting.LOGGED, slots),
+        evidence.squares(own.form) ** 0.5 / rounds,
     )
+
+
+def _effective_share(evidence: Evidence, weighting: Weighting, slots: Floats) -> float:
+    """Kish's (Σw)² / Σw² over the number of rounds, where w is the sum of a round's weights."""
+    form = _form(evidence, WEIGHT + weighting, slots)
+    square = evidence.total(form) ** 2
+    return square and square / (evidence.squares(form) * evidence.rounds + square)
 
 
 def _interval(evidence: Evidence, estimate: _Sum, rounds: float) -> Interval:
@@ -157,6 +170,11 @@ def _interval(evidence: Evidence, estimate: _Sum, rounds: float) -> Interval:
     low = estimate.total - shortfall(squares, estimate.fall) - estimate.unseen_loss
     high = estimate.total + shortfall(squares, estimate.rise) + estimate.unseen_gain
     return Interval(estimate.total / rounds, float(low / rounds), float(high / rounds))
+
+
+def _pooled(evidence: Evidence, sums: Floats, slots: Floats) -> Floats:
+    """Prefix weights spread more with each slot, and are normalised apart. Marginal ones share one mean."""
+    return sums if Weighting.SLATE in evidence.weightings else np.broadcast_to(slots @ sums, sums.shape)
 
 
 def _rates(sums: Floats, weighting: Weighting) -> Floats:

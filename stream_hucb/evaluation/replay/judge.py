@@ -1,0 +1,161 @@
+"""Weighs each logged round by the chance that a policy, as it stood then, would have done the same."""
+
+import math
+import random
+from collections.abc import Sequence
+
+import numpy as np
+
+from stream_hucb.config import Config
+from stream_hucb.evaluation.estimation.evidence import Evidence, Rounds, Weighting
+from stream_hucb.evaluation.logs.health import Health
+from stream_hucb.evaluation.replay.learner import Learner
+from stream_hucb.evaluation.replay.rewards import RewardModel
+from stream_hucb.evaluation.replay.rounds import Round
+from stream_hucb.evaluation.replay.timeline import Showing
+from stream_hucb.policies.exploration import Slates
+
+_SLOTS_PER_CHUNK = 2048
+_MARGINAL_DRAWS = 4
+# Smaller probabilities could overflow a sum of squared weights, and say no more than this one.
+_HEAVIEST = 1e100
+
+# The columns of a row, which describes one slot. The weights follow, in the order of `Weighting`.
+_ROUND, _SLOT, _REWARD, _PREDICTED, _EXPECTED, _WEIGHTS = range(6)
+_PREFIX, _SLATE, _POSITION, _MATCHED = (_WEIGHTS + weighting for weighting in list(Weighting)[1:])
+
+
+class Judge(Learner):
+    """With a `floor`, a lower bound of all logged probabilities, only accepted rounds teach."""
+
+    def __init__(self, config: Config, health: Health, floor: float | None = None) -> None:
+        super().__init__(config, health)
+        self.evidence = Evidence()
+        self.certain_rounds = 0  # those in which the logged policy left nothing to chance
+        self._floor = floor
+        # Not the processor's randomness: with the logger's seed, that would repeat the logger's draws.
+        self._random = random.Random(f"replay {config.seed}")
+        self._model = RewardModel()
+        self._accepted: dict[str, Sequence[float]] = {}
+        self._timestamps: list[int] = []
+        self._rows: list[list[float]] = []
+
+    def meet(self, logged: Round) -> None:
+        if logged_probability(logged, self._floor is not None) is None:
+            return
+        slates = self.processor.distribution(self.request_of(logged))
+        if logged.conditional:
+            rows, chances = self._weigh_prefixes(logged, slates)
+        else:
+            rows, chances = self._weigh_positions(logged, slates)
+        if self._floor is not None:
+            accepted = self._random.random() < self._floor * rows[-1][_PREFIX]
+            for row in rows:
+                row[_MATCHED] = accepted / self._floor
+            if accepted:
+                self._accepted[logged.request_id] = chances
+        for item, row in zip(logged.items, rows, strict=True):
+            self._model.learn(item, int(row[_SLOT]), row[_REWARD])
+        self.certain_rounds += min(logged.conditional or logged.marginal or ()) == 1
+        self._timestamps.append(logged.at)
+        self._rows += rows
+        if len(self._rows) >= _SLOTS_PER_CHUNK:
+            self._add_to_evidence()
+
+    def show(self, showing: Showing) -> None:
+        logged = showing.round
+        if self._floor is None:
+            super().show(showing)
+        elif (chances := self._accepted.pop(logged.request_id, None)) is not None:
+            assert logged.slate is not None
+            if logged.conditional:
+                self.teach(showing, [chances[position - 1] for position in logged.slate.positions], None)
+            else:
+                self.teach(showing, None, chances)
+
+    def finish(self) -> None:
+        super().finish()
+        self._add_to_evidence()
+
+    def _weigh_prefixes(self, logged: Round, slates: Slates) -> tuple[list[list[float]], list[float]]:
+        rows, own, items, model = [], [], logged.items, self._model
+        number, draw = len(self._timestamps), self._random.random()
+        weight = reach = 1.0
+        for slot, probability in enumerate(logged.conditional or ()):
+            item, expected, chance = items[slot], 0.0, 0.0
+            if weight:
+                chances = slates.chances(items[:slot]).tolist()
+                expected = weight * model.expect(slates.items, chances, slot)
+                chance = chances[slates.items.index(item)] if item in slates.items else 0.0
+            own.append(chance)
+            weight, reach = min(weight * chance / probability, _HEAVIEST), reach * chance
+            position = math.nan
+            if logged.marginal:
+                position = min(self._marginal_chance(slates, item, slot) / logged.marginal[slot], _HEAVIEST)
+            matched = weight / reach if draw < reach else 0.0
+            predicted = model.predict(item, slot)
+            rows.append(
+                [number, slot, logged.rewards[slot], predicted, expected, 1, weight, 0, position, matched]
+            )
+        for row in rows:
+            row[_SLATE] = weight
+        return rows, own
+
+    def _weigh_positions(self, logged: Round, slates: Slates) -> tuple[list[list[float]], list[float]]:
+        assert logged.slate is not None
+        rows, own, number = [], [], len(self._timestamps)
+        slots = zip(logged.slate.positions, logged.items, logged.rewards, logged.marginal or (), strict=True)
+        drawn = slates.draw(logged.slate.positions[-1], self._random.getrandbits(63))
+        for position, item, reward, probability in slots:
+            slot = position - 1
+            own.append(chance := self._marginal_chance(slates, item, slot))
+            weight = min(chance / probability, _HEAVIEST)
+            matched = weight / chance if self._random.random() < chance else 0.0
+            predicted = self._model.predict(item, slot)
+            expected = self._model.predict(drawn[slot], slot) if slot < len(drawn) else 0.0
+            rows.append([number, slot, reward, predicted, expected, 1, weight, math.nan, weight, matched])
+        return rows, own
+
+    def _marginal_chance(self, slates: Slates, item: str, slot: int) -> float:
+        """An unbiased estimate, from slates drawn so as to keep the item for this slot.
+
+        It is exact in the top slot, and for a policy that chooses evenly.
+        """
+        if item not in slates.items:
+            return 0.0
+        place, total = slates.items.index(item), 0.0
+        for _ in range(draws := _MARGINAL_DRAWS if slot else 1):
+            above: list[str] = []
+            spared = 1.0
+            while spared and len(above) < slot:
+                chances = slates.chances(above)
+                chances[place] = 0
+                edges = chances.cumsum()
+                spared *= edges[-1]
+                if spared:
+                    above.append(slates.items[edges.searchsorted(self._random.random() * edges[-1], "right")])
+            total += spared and spared * slates.chances(above)[place]
+        return float(total / draws)
+
+    def _add_to_evidence(self) -> None:
+        if not self._rows:
+            return
+        rows = np.array(self._rows)
+        numbers, slots = rows[:, _ROUND].astype(int), rows[:, _SLOT].astype(int)
+        table = np.zeros((rows.shape[1], len(self._timestamps), slots.max() + 1))
+        table[:, numbers, slots] = rows.T
+        weights = {
+            each: table[_WEIGHTS + each] for each in Weighting if not np.isnan(rows[:, _WEIGHTS + each]).any()
+        }
+        timestamps = np.array(self._timestamps)
+        self.evidence.add(Rounds(timestamps, table[_REWARD], weights, table[_PREDICTED], table[_EXPECTED]))
+        self._rows, self._timestamps = [], []
+
+
+def logged_probability(logged: Round, whole: bool) -> float | None:
+    """The logged slate's probability, or None if it is not judged. Marginal ones give no `whole` slate's."""
+    if logged.conditional:
+        return math.prod(logged.conditional)
+    if logged.marginal and not (whole and len(logged.marginal) > 1):
+        return logged.marginal[0]
+    return None
