@@ -52,7 +52,7 @@ def _overview(processor: "Processor", size: int) -> dict[str, dict[Any, Any]]:
             "open windows": processor.open_windows,
         },
         "counts": dict(processor.counts),
-        "nodes": {node_type: len(nodes.rows) for node_type, nodes in graph.nodes.items()},
+        "nodes": {node_type: nodes.live_count for node_type, nodes in graph.nodes.items()},
         "edges": {
             "-".join(pair): graph.edges.count(relation)
             for pair, relation in graph.edges.relations.items()
@@ -64,7 +64,7 @@ def _overview(processor: "Processor", size: int) -> dict[str, dict[Any, Any]]:
 
 
 def _about_node(processor: "Processor", node_type: str, name: str) -> dict[str, dict[Any, Any]]:
-    if name not in processor.graph.nodes[node_type].rows:
+    if processor.graph.nodes[node_type].find(name) < 0:
         raise UserError(f"the snapshot has no {node_type} {name!r}")
     neighbours = processor.graph.neighbours(node_type, name)
     return {f"the {node_type}'s neighbours by {path}": found for path, found in neighbours.items()}

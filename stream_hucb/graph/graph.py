@@ -14,7 +14,8 @@ from stream_hucb.config import Config
 from stream_hucb.config.meta_paths import ITEM, USER
 from stream_hucb.entries import EdgeChanged, NodeChanged
 from stream_hucb.graph.edges import Edges
-from stream_hucb.graph.nodes import DELETED, Nodes
+from stream_hucb.graph.index import DELETED
+from stream_hucb.graph.nodes import Nodes
 from stream_hucb.graph.similarity import Similarity
 from stream_hucb.kernels.hashing import text_key
 
@@ -50,7 +51,7 @@ class Graph:
 
     def row(self, node_type: str, name: str) -> int:
         """The node's row, added if it is new; DELETED if it was deleted."""
-        row = self.nodes[node_type].rows[name]
+        row = self.nodes[node_type].find(name)
         return row if row >= 0 or row == DELETED else self._add(node_type, name)
 
     def _add(self, node_type: str, name: str) -> int:
@@ -68,7 +69,7 @@ class Graph:
         nodes, name = self.nodes.get(change.node_type), change.node_id
         if nodes is None:
             return None
-        row = nodes.rows[name]
+        row = nodes.find(name)
         # To undo a deletion takes a strictly later timestamp.
         if change.timestamp < nodes.changed_at(name) + (row == DELETED):
             return None
@@ -115,7 +116,7 @@ class Graph:
 
     def _end(self, node_type: str, name: str, change: EdgeChanged) -> int:
         nodes = self.nodes[node_type]
-        row = nodes.rows[name]
+        row = nodes.find(name)
         if row >= 0 or change.deleted:
             return row
         # Only a node event brings back a user or an item: a straggling edge must not.
@@ -167,8 +168,8 @@ class Graph:
         """For each meta-path that relates nodes of this type, the node's neighbours and their PathSim."""
         nodes, found = self.nodes[node_type], {}
         for number, path in enumerate(self.similarity.paths):
-            if path.types[0] == node_type and name in nodes.rows:
-                similar = self.similarity.neighbours(number, nodes.rows[name])
+            if path.types[0] == node_type and (node := nodes.find(name)) >= 0:
+                similar = self.similarity.neighbours(number, node)
                 found[path.name] = {
                     nodes.names[row]: value for row, value in similar.items() if nodes.names[row]
                 }
@@ -176,9 +177,8 @@ class Graph:
 
     def history(self, user_id: str) -> list[str]:
         """The items that the user clicked or has an edge to, latest first, mostly."""
-        rows = (
-            self.edges.targets(USER_TO_ITEM, self.users.rows[user_id]) if user_id in self.users.rows else []
-        )
+        user = self.users.find(user_id)
+        rows = self.edges.targets(USER_TO_ITEM, user) if user >= 0 else []
         return [self.items.names[row] for row in reversed(rows)]
 
     def state(self) -> dict[str, Any]:

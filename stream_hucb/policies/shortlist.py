@@ -130,7 +130,8 @@ def _shortlist(
     chosen: Ints,
 ) -> int:
     for item in excluded:
-        lists.taken[item] = 1
+        if item >= 0:
+            lists.taken[item] = 1
     size, count = len(chosen), 0
     if live > size:
         if user >= 0:
@@ -152,7 +153,7 @@ def _shortlist(
             break
         count = _take(lists, items.alive, items.live[place], chosen, count)
     for item in excluded:
-        lists.taken[item] = 0
+        lists.taken[max(item, 0)] = 0
     for item in chosen[:count]:
         lists.taken[item] = 0
     return count
@@ -179,17 +180,17 @@ class Shortlist:
     def count_click(self, item: int) -> None:
         _count_click(self.store.data, item)
 
-    def select(self, user: int, excluded: list[int], size: int, key: int) -> Ints:
+    def select(self, user: int, excluded: Ints, size: int, key: int) -> Ints:
         graph, items, chosen = self._graph, self._graph.items, np.empty(size, np.int32)
         count = _shortlist(
             self.store.data,
             items.store.data,
             len(items),
-            len(items.rows),
+            items.live_count,
             graph.edges.store.data,
             graph.similarity.store.data,
             user,
-            np.array(excluded, np.int32),
+            excluded,
             key,
             chosen,
         )

@@ -1,12 +1,10 @@
 """Answers requests from the state, which it only reads."""
 
-import numpy as np
-
 from stream_hucb.config import Config
 from stream_hucb.entries import Decided, Details, pack
 from stream_hucb.events import Decision, Request
 from stream_hucb.events.models import unchecked
-from stream_hucb.graph.nodes import DELETED
+from stream_hucb.graph.index import DELETED
 from stream_hucb.kernels.hashing import text_key
 from stream_hucb.policies import imported
 from stream_hucb.policies.base import Query
@@ -28,7 +26,7 @@ _64_BITS = 2**64 - 1
 class Decider:
     def __init__(self, config: Config, state: State) -> None:
         self._state, self._model = state, state.model
-        self._item_rows = state.model.graph.items.rows
+        self._items = state.model.graph.items
         self._seed = config.seed * _ODD
         self._kind, self._exploration = config.policy.kind, config.policy.exploration
         self._shortlist_size = config.catalogue.shortlist
@@ -43,21 +41,21 @@ class Decider:
         user, exclude = model.user_row(user_id), request.exclude
         blocked = self._state.seen.blocked.get(user_id) if user_id is not None else None
         if names is None:
-            excluded = [self._item_rows.get(name, -1) for name in (*(exclude or ()), *(blocked or ()))]
-            size = max(self._shortlist_size, 2 * request.k)
-            rows = model.shortlist.select(user, [row for row in excluded if row >= 0], size, key ^ 1)
-            names = list(map(model.graph.items.names.__getitem__, rows.tolist()))
+            excluded, _ = self._items.find_all([*(exclude or ()), *(blocked or ())])
+            rows = model.shortlist.select(user, excluded, max(self._shortlist_size, 2 * request.k), key ^ 1)
+            names = list(map(self._items.names.__getitem__, rows.tolist()))
         else:
-            if exclude or blocked or len(set(names)) < len(names):
+            if exclude or blocked:
                 left_out, blocked = set(exclude or ()), blocked or {}
+                names = [name for name in names if name not in left_out and name not in blocked]
+            rows, tidy = self._items.find_all(names)
+            if not tidy:
                 names = [
-                    name for name in dict.fromkeys(names) if name not in left_out and name not in blocked
+                    name
+                    for name, row in dict(zip(names, rows.tolist(), strict=True)).items()
+                    if row != DELETED
                 ]
-            found = list(map(self._item_rows.__getitem__, names))
-            if self._item_rows.deleted and DELETED in found:
-                names = [name for name, row in zip(names, found, strict=True) if row != DELETED]
-                found = [row for row in found if row != DELETED]
-            rows = np.fromiter(found, np.int32, len(found))
+                rows, _ = self._items.find_all(names)
         query = Query(user, rows, self._state.windows.clock.now, request.context)
         if request.item_features:
             query.features = model.features(names, request.item_features)
@@ -113,7 +111,7 @@ class Decider:
 
     def _reasons(self, request: Request, items: tuple[str, ...]) -> list[dict[str, float]]:
         model = self._model
-        rows = np.fromiter(map(self._item_rows.__getitem__, items), np.int32, len(items))
+        rows, _ = self._items.find_all(items)
         features = model.features(items, request.item_features)
         query = Query(
             model.user_row(request.user_id), rows, self._state.windows.clock.now, request.context, features

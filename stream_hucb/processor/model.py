@@ -10,7 +10,7 @@ from stream_hucb.config.meta_paths import ITEM, USER
 from stream_hucb.entries import Details, EdgeChanged, NodeChanged, unpack_details
 from stream_hucb.feedback import Closed
 from stream_hucb.graph.graph import Graph, unit_length
-from stream_hucb.graph.nodes import DELETED
+from stream_hucb.graph.index import DELETED
 from stream_hucb.kernels.jit import Singles
 from stream_hucb.policies import make_policy
 from stream_hucb.policies.base import ANONYMOUS, NEW_USER, NO_FEATURES, Lesson, Query
@@ -23,15 +23,19 @@ class Model:
         self.graph = Graph(config)
         self.policy = make_policy(config, self.graph)
         self.shortlist = Shortlist(self.graph)
-        self._users, self._items = self.graph.users.rows, self.graph.items.rows
+        self._users, self._items = self.graph.users, self.graph.items
         self._cascade = config.feedback.click_model == "cascade"
         self._conjunctive = config.policy.objective == "conjunctive"
 
     def user_row(self, user_id: str | None) -> int:
-        return ANONYMOUS if user_id is None else self._users.get(user_id, NEW_USER)
+        if user_id is None:
+            return ANONYMOUS
+        row = self._users.find(user_id)
+        return row if row >= 0 else NEW_USER
 
     def is_erased(self, user_id: str | None) -> bool:
-        return bool(self._users.deleted) and user_id is not None and self._users[user_id] == DELETED
+        users = self._users
+        return users.live_count < len(users.names) and user_id is not None and users.find(user_id) == DELETED
 
     def features(self, items: Sequence[str], given: Mapping[str, list[float]] | None) -> Singles:
         if not given:
@@ -66,12 +70,12 @@ class Model:
             self.policy.item_changed(graph.touched_items.pop())
 
     def learn(self, slate: Closed, time: int) -> None:
-        user = ANONYMOUS if slate.user_id is None else self._users[slate.user_id]
+        user = ANONYMOUS if slate.user_id is None else self._users.find(slate.user_id)
         names, rewards, positions = slate.items, slate.rewards, slate.positions
         if len(names) > 1 and self._cascade:
             looked_at = self._looked_at(rewards)
             names, rewards, positions = names[:looked_at], rewards[:looked_at], positions[:looked_at]
-        items = list(map(self._items.__getitem__, names))
+        items = list(map(self._items.find, names))
         if (user < 0 and slate.user_id is not None) or min(items) < 0:
             user = ANONYMOUS if slate.user_id is None else self.graph.row(USER, slate.user_id)
             items = [self.graph.row(ITEM, name) for name in names]
@@ -108,8 +112,10 @@ class Model:
         """For another system's slate: what each ranker would choose, as things stand."""
         excluded = set(details.exclude or ())
         offered = [name for name in details.candidates or () if name not in excluded]
-        names = list(dict.fromkeys([*shown, *(name for name in offered if self._items[name] != DELETED)]))
-        rows = np.fromiter(map(self._items.__getitem__, names), np.int32, len(names))
+        names = list(
+            dict.fromkeys([*shown, *(name for name in offered if self._items.find(name) != DELETED)])
+        )
+        rows, _ = self._items.find_all(names)
         query = Query(
             lesson.user, rows, lesson.time, details.context, self.features(names, details.item_features)
         )

@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from stream_hucb import Config
 from stream_hucb.graph.edges import Edges
+from stream_hucb.graph.index import Index
 from tests.driver import Driver, edge, node, processor, request
 
 
@@ -83,3 +84,16 @@ def test_edges_that_no_path_uses_are_counted():
 def test_a_malformed_meta_path_is_refused(path):
     with pytest.raises(ValidationError, match="is not a meta-path"):
         Config.model_validate({"policy": {"meta_paths": [path]}})
+
+
+@pytest.mark.parametrize("count", [0, 1, 15, 16, 300, 70_000])
+def test_ids_of_any_length_find_their_rows(count):
+    index = Index(seed=1)
+    names = [f"{'é' * (number % 200)}{number}" for number in range(count)]
+    for row, name in enumerate(names):
+        index.mark(name, True, row)
+    rows, tidy = index.find_all([*names, "unknown"])
+    assert rows.tolist() == [*range(count), index.find("unknown")]
+    assert rows[-1] < 0
+    assert tidy
+    assert not index.find_all(["twice", *names, "twice"])[1]

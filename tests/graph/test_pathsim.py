@@ -80,7 +80,7 @@ def test_neighbours_follow_a_changing_graph(path, seed):
             played.process([edge(*names, 60 * minute, weight=weight, deleted=bool(deleted))])
         played.process([tick(60 * minute + 60)])
         expected = scipy_pathsim(edges, types)
-        for name in played.graph.nodes[types[0]].rows:
+        for name in played.graph.nodes[types[0]].names:
             row = {str(other): value for other, value in enumerate(expected[int(name)]) if value}
             assert similar(played, f"{types[0]}:{name}") == pytest.approx(row, rel=1e-5)
 
