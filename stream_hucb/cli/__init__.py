@@ -10,6 +10,7 @@ from stream_hucb.errors import UserError
 
 COMMANDS = [
     "demo",
+    "run",
     "pipe",
     "inspect",
     "init",

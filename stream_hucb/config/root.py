@@ -9,6 +9,7 @@ from stream_hucb.config.base import Section
 from stream_hucb.config.core import CatalogueSettings, FeedbackSettings, GraphSettings, PolicySettings
 from stream_hucb.config.inputs import InputSettings, check_topics_are_apart
 from stream_hucb.config.kafka import KafkaSettings
+from stream_hucb.config.worker import WorkerSettings
 from stream_hucb.errors import UserError, describe
 
 _PROCESSOR_SECTIONS = {"seed", "policy", "graph", "feedback", "catalogue"}
@@ -24,6 +25,7 @@ class Config(Section):
     feedback: FeedbackSettings = FeedbackSettings()
     catalogue: CatalogueSettings = CatalogueSettings()
     kafka: KafkaSettings = KafkaSettings()
+    worker: WorkerSettings = WorkerSettings()
     inputs: tuple[InputSettings, ...] = ()
 
     @model_validator(mode="after")

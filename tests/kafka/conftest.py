@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.broker import INSTALL_HINT, Broker, can_run_jars
+from tests.kafka.deployment import Deployment
 
 
 def _unavailable(reason):
@@ -53,3 +54,9 @@ def make_broker(tmp_path_factory):
 def prefix():
     """A topic prefix that no other test uses."""
     return f"test-{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def deployment(broker, prefix, tmp_path):
+    with Deployment(broker.address, prefix, tmp_path) as made:
+        yield made

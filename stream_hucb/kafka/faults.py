@@ -1,0 +1,45 @@
+"""What stops a worker, and how to outlast a client call that never returns."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import TypeVar
+
+from kafka.errors import KafkaTimeoutError
+
+from stream_hucb.errors import UserError
+
+_T = TypeVar("_T")
+
+
+class Gap(UserError):
+    """Records that are needed have gone, so going on would give wrong results."""
+
+
+def in_background(call: Callable[[], _T]) -> Future[_T]:
+    """Run on a thread that, unlike an executor's, cannot keep the process alive."""
+    future: Future[_T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def within(seconds: float, call: Callable[[], _T]) -> _T:
+    """The call's result, or `KafkaTimeoutError` with the call left to itself."""
+    try:
+        return in_background(call).result(seconds)
+    except TimeoutError:
+        raise KafkaTimeoutError(f"no answer from Kafka in {seconds:g} s") from None
+
+
+def discard(close: Callable[[], object]) -> None:
+    """Close a client that may be broken, or whose broker may be away."""
+    with suppress(Exception):
+        within(2, close)
