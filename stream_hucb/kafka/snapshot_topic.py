@@ -5,7 +5,6 @@ has the manifests, 1 the recent snapshots that workers restore from, 2 the few t
 """
 
 import logging
-import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -18,6 +17,7 @@ from kafka import TopicPartition
 from stream_hucb.config import Config
 from stream_hucb.errors import UserError
 from stream_hucb.kafka import clients, topics
+from stream_hucb.kafka.clock import now_ms
 from stream_hucb.kafka.faults import discard
 from stream_hucb.kafka.journal import Input, Trimmed, journal_partition, read_range
 
@@ -84,7 +84,7 @@ class SnapshotTopic:
 
     def write(self, chunks: Iterable[bytes], place: Place) -> Manifest:
         """Each chunk is at most `RECORD_BYTES` long."""
-        now, name, digest = time.time_ns() // 1_000_000, uuid.uuid4().hex, xxhash.xxh3_128()
+        now, name, digest = now_ms(), uuid.uuid4().hex, xxhash.xxh3_128()
         partition = self._partition_for(now)
         offsets, size = [], 0
         with closing(_Sender(self._config, self._name, name)) as sender:
@@ -107,7 +107,7 @@ class SnapshotTopic:
         """
         listing = sorted(self._listing(), key=lambda pair: pair[1].place.offset)
         manifests = [manifest for _, manifest in listing]
-        horizon = time.time() * 1000 - self._retention_ms
+        horizon = now_ms() - self._retention_ms
         archives = [each for each in manifests[:-1] if each.partition == ARCHIVE]
         expired = [each for each in archives if each.time <= horizon]
         base = expired[-1].place.offset if expired else 0
