@@ -24,7 +24,7 @@ from stream_hucb.evaluation.simulation.public_data import load_dataset
 
 RESULTS = Path(__file__).parent / "results" / "clicks"
 POLICIES = ("fused", "hucb", "c3ucb", "vowpal", "popularity")
-# Each column takes whichever of these does best on its first seed.
+# In each column all of these play the first seed, the best two play the rest, and the better is reported.
 VOWPAL_SETTINGS = (*(f"{WITH_GRAPH} -l {rate}" for rate in (0.5, 0.25, 0.125)), PLAIN, "-q UA --epsilon 0.02")
 
 
@@ -86,8 +86,9 @@ def measure(options: argparse.Namespace, column: str, policy: str, seeds: list[i
             path.write_text(json.dumps({"lift": lift, "cpu_seconds": seconds}))
         return json.loads(path.read_text())["lift"]
 
-    best = max(VOWPAL_SETTINGS if policy == "vowpal" else [""], key=lambda settings: run(settings, seeds[0]))
-    return [run(best, seed) for seed in seeds]
+    tried = VOWPAL_SETTINGS if policy == "vowpal" else [""]
+    finalists = sorted(tried, key=lambda settings: run(settings, seeds[0]))[-2:]
+    return max(([run(settings, seed) for seed in seeds] for settings in finalists), key=mean)
 
 
 def main() -> None:

@@ -75,6 +75,7 @@ def liked_pairs(dataset):
     [
         ("user_id,item_id\n1,007\n2,7\n", None),
         ("\ufeffUser ID;Item ID\r\n\r\n1; 007\r\n2;7\r\n2;7\r\n;\r\n", None),
+        ("user,item\n1.0,007\n2.0,7\n", None),
         ("song\tuser\n007\t1\n7\t2", None),
         ("userId,movieId,rating,timestamp\n1,007,4.5,0\n2,7,4,0\n2,8,3.5,0\n", 4),
         ("user;item;rating\n1;007;4,5\n2;7;4,0\n2;8;3,5\n", 4),
@@ -94,7 +95,9 @@ def test_likes_as_people_save_them(tmp_path, text, min_rating):
         ("user,item,rating\n1,2,1\n1,3,n/a\n", r"likes\.csv:3: the rating 'n/a'"),
         ("user,item\n1,2\n3,\n", r"likes\.csv:3: the user and the item"),
         ("user,item\n1,2,3\n", r"likes\.csv:2: the row has 3 cells"),
-        ("user,item\n", "no user has"),
+        ("user,item\n", "holds no likes"),
+        ("user,item,liked\n1,2,no\n", "no user has a like"),
+        ("user,timestamp\n1,2\n", "names the columns"),
     ],
 )
 def test_unclear_likes_are_refused_with_the_cause(tmp_path, text, cause):
@@ -106,6 +109,11 @@ def test_own_edges_give_meta_paths_in_either_direction_and_under_the_likes_name_
     dataset = own(tmp_path, "user,movie_id\n1,a\n2,b\n", "genre,movie_id\nx,a\ny,b\ny,unknown\n")
     assert dataset.meta_paths == ["user>item>genre>item"]
     assert dataset.edges.select("source_id", "target_id").rows() == [("a", "x"), ("b", "y")]
+
+
+def test_ids_saved_as_floats_still_meet_their_edges(tmp_path):
+    dataset = own(tmp_path, "user,item\n1,7\n", "item,version\n7.0,1.0\n7.0,1.5\n")
+    assert dataset.edges.select("source_id", "target_id").rows() == [("7", "1.0"), ("7", "1.5")]
 
 
 def test_edges_that_match_nothing_are_refused(tmp_path):

@@ -23,6 +23,7 @@ from stream_hucb.events.tables import Row, TableFile
 _USER_COLUMNS = "user_id", "user", "userid", "customer_id", "customer"
 _ITEM_COLUMNS = "item_id", "item", "itemid"
 _RATING_COLUMNS = "rating", "stars", "score", "liked", "like", "clicked", "click", "reward", "label"
+_NO_ITEMS = "", "timestamp", "time", "date", "weight", "count"
 _ANSWERS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _ID = TypeAdapter[str](Id)
 
@@ -59,17 +60,31 @@ def _read_likes(path: Path, min_rating: float | None) -> tuple[pl.DataFrame, str
             raise table.error("--min-rating needs a column named rating")
         rows = [_like(table, row, user, item, rating) for row in table.rows]
     ratings = pl.DataFrame(rows, {"user": pl.String, "item": pl.String, "rating": pl.Float64}, orient="row")
+    if ratings.is_empty():
+        raise UserError(f"{path} holds no likes")
     if min_rating is None and not ratings["rating"].is_in([0.0, 1.0]).all():
         raise UserError(f"{path} has ratings: give --min-rating, the lowest one that counts as a like")
     liked = pl.col("rating") >= (1 if min_rating is None else min_rating)
-    return ratings.select("user", "item", liked=liked), table.columns[item].removesuffix("_id")
+    return ratings.select(_whole("user"), _whole("item"), liked=liked), table.columns[item].removesuffix(
+        "_id"
+    )
+
+
+def _whole(column: str) -> pl.Expr:
+    """A column that a table tool saved as 7.0, 8.0 and so on holds the ids 7 and 8."""
+    ids = pl.col(column)
+    return pl.when(ids.str.contains(r"^\d+\.0+$").all()).then(ids.str.replace(r"\.0+$", "")).otherwise(ids)
 
 
 def _item_column(table: TableFile, user: int | None, rating: int | None) -> int | None:
     """The one named so; else the only other column, or the only other id, such as movie_id."""
     if (named := table.find(*_ITEM_COLUMNS)) is not None:
         return named
-    others = [place for place, name in enumerate(table.columns) if name and place not in (user, rating)]
+    others = [
+        place
+        for place, name in enumerate(table.columns)
+        if name not in _NO_ITEMS and place not in (user, rating)
+    ]
     if len(others) > 1:
         others = [place for place in others if table.columns[place].endswith("_id")]
     return others[0] if len(others) == 1 else None
@@ -110,7 +125,8 @@ def _read_graph(source: str, item_type: str) -> tuple[pl.DataFrame, dict[str, li
     if not (edges or features):
         raise UserError(f"{source} holds no edges")
     table = pl.DataFrame(_standing(edges), EDGE_SCHEMA, orient="row")
-    return table.with_columns(pl.col("source_type", "target_type").replace(item_type, ITEM)), features
+    ids = (_whole(f"{end}_id").over(f"{end}_type") for end in ("source", "target"))
+    return table.with_columns(*ids, pl.col("source_type", "target_type").replace(item_type, ITEM)), features
 
 
 def _standing(edges: Iterable[Edge]) -> list[tuple[str, str, str, str, float]]:
