@@ -42,6 +42,8 @@ class Lesson(msgspec.Struct, gc=False):
     rewards: tuple[float, ...]
     positions: tuple[int, ...]
     time: int
+    # The request's timestamp. A later edge from the user to a shown item gives the reward away.
+    asked_at: int
     context: dict[str, float | str] | None = None
     features: Singles = NO_FEATURES
     # With several rankers and known probabilities: per slot, its probability, and each ranker's vote for it.

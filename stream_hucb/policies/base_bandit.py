@@ -160,6 +160,15 @@ def _prefetch_items(model: BanditArrays, near: NeighbourArrays, items: Ints, bas
                 prefetch(near.item_similarities[item, path, start:])
 
 
+@inlined
+def _prefetch_neighbours(model: BanditArrays, near: NeighbourArrays, item: int, base: int) -> None:
+    if item >= 0 and model.item_paths[base] != NO_PATH:
+        for neighbour in near.items[item, model.item_paths[base]]:
+            row = model.item_rows[neighbour, base]
+            prefetch(row)
+            prefetch(row[len(row) - 1 :])
+
+
 @kernel
 def score_bases(
     model: BanditArrays, near: NeighbourArrays, user: int, items: Ints, given: Singles, scores: Floats
@@ -178,6 +187,8 @@ def score_bases(
                 pair += 1
         prior_width = np.sqrt(dot(model.hidden_theta, model.hidden_theta) / model.lambda_v)
         for place in range(len(items)):
+            if place + 2 < len(items):
+                _prefetch_neighbours(model, near, items[place + 2], base)
             count = _mix_item(model, near, items[place], base, given, place)
             hidden_width = np.float32(0 if count else prior_width)
             for rank in range(count if model.hidden else 0):

@@ -63,10 +63,21 @@ class _Sources(NamedTuple):
 
 
 @kernel
-def _describe_user(model: CascadeArrays, sources: _Sources, user: int, context: Floats) -> int:
+def _describe_user(
+    model: CascadeArrays, sources: _Sources, user: int, context: Floats, shown: int, asked_at: int
+) -> int:
     """Fill in u, and return its length."""
     dimensions = sources.profiles.dimensions
-    user_profile(sources.profiles, sources.user_features, sources.edges, sources.near, user, model.profile)
+    user_profile(
+        sources.profiles,
+        sources.user_features,
+        sources.edges,
+        sources.near,
+        user,
+        shown,
+        asked_at,
+        model.profile,
+    )
     model.user[:], model.user[0] = 0, 1
     for index in range(dimensions):
         model.user[1 + index] = model.profile[index]
@@ -125,7 +136,7 @@ def _score(
         if item >= 0:
             prefetch(sources.profiles.items[item])
             prefetch(sources.rates.items[item])
-    _reduce(model, _describe_user(model, sources, user, context))
+    _reduce(model, _describe_user(model, sources, user, context, -1, 0))
     radius = _R * np.sqrt(max(model.log_det[0], 0.0) - 2 * np.log(_DELTA)) + np.sqrt(model.ridge)
     size = model.item_size
     for place in range(len(items)):
@@ -147,6 +158,7 @@ def _learn(
     place: int,
     reward: float,
     discount: float,
+    asked_at: int,
     time: int,
 ) -> None:
     keep = share_to_keep(time - model.progress[1], model.half_life_ms)
@@ -154,7 +166,9 @@ def _learn(
     if keep < 1:
         model.log_det[0] += forget(model.block, model.ridge, keep, model.crossed, model.space)
         model.progress[1] = time
-    length = model.progress[0] = max(model.progress[0], _describe_user(model, sources, user, context))
+    length = model.progress[0] = max(
+        model.progress[0], _describe_user(model, sources, user, context, item, asked_at)
+    )
     _describe_item(model, sources, item, given, place, time)
     size = model.item_size
     for part in range(length):
@@ -247,6 +261,7 @@ class C3ucb(Policy):
                 slot,
                 reward,
                 discount,
+                lesson.asked_at,
                 lesson.time,
             )
 

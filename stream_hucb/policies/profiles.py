@@ -95,16 +95,6 @@ def update_item(
         profiles.items[item, index] = space[index]
 
 
-@inlined
-def _add_clicks(
-    profiles: ProfileArrays, edges: EdgeArrays, user: int, most: int, scale: float, target: Floats
-) -> int:
-    start, end = span(edges, USER_TO_ITEM, user)
-    for index in range(max(start, end - most), end):
-        add_scaled(target, profiles.items[edges.targets[index]], scale)
-    return end - start
-
-
 @kernel
 def user_profile(
     profiles: ProfileArrays,
@@ -112,18 +102,26 @@ def user_profile(
     edges: EdgeArrays,
     near: NeighbourArrays,
     user: int,
+    shown: int,
+    asked_at: int,
     target: Floats,
 ) -> None:
+    """An edge to the `shown` item from `asked_at` on is left out: it is the click that is being learned."""
     target[:] = 0
     if user < 0 or from_features(profiles, features[user], target):
         return
-    if _add_clicks(profiles, edges, user, _MOST_CLICKS, 1.0, target) < _FEW_CLICKS:
-        for path in range(near.users.shape[1]):
-            for rank in range(near.users.shape[2]):
-                similarity = near.user_similarities[user, path, rank]
-                if similarity > 0:
-                    friend = near.users[user, path, rank]
-                    _add_clicks(profiles, edges, friend, _FEW_CLICKS, similarity / _FEW_CLICKS, target)
+    start, end = span(edges, USER_TO_ITEM, user)
+    clicks = 0
+    for index in range(max(start, end - _MOST_CLICKS), end):
+        if edges.targets[index] != shown or edges.times[index] < asked_at:
+            add_scaled(target, profiles.items[edges.targets[index]], 1.0)
+            clicks += 1
+    for path in range(near.users.shape[1] if clicks < _FEW_CLICKS else 0):
+        for rank in range(near.users.shape[2]):
+            share = near.user_similarities[user, path, rank] / _FEW_CLICKS
+            start, end = span(edges, USER_TO_ITEM, near.users[user, path, rank])
+            for index in range(max(start, end - _FEW_CLICKS), end if share > 0 else 0):
+                add_scaled(target, profiles.items[edges.targets[index]], share)
     _normalise(target)
 
 

@@ -82,7 +82,7 @@ class Model:
             self._follow_graph()
             if user == DELETED:
                 return
-        lesson = Lesson(user, items, rewards, positions, time)
+        lesson = Lesson(user, items, rewards, positions, time, slate.timestamp)
         if slate.contextual:
             details = unpack_details(slate.details)
             lesson.context, lesson.features = details.context, self.features(names, details.item_features)

@@ -14,6 +14,7 @@ from tests.driver import (
     PATHS,
     Driver,
     click,
+    edge,
     impression,
     node,
     of_type,
@@ -212,3 +213,17 @@ def test_reasons_add_up_to_the_score(kind):
     plain, explained = trained(kind).processor.process([request(1, k=3), request(2, k=3, explain=True)])
     assert plain.reasons is None
     assert [sum(parts.values()) for parts in explained.reasons] == pytest.approx(explained.scores, abs=1e-4)
+
+
+@every_learner
+def test_an_edge_that_reports_the_click_itself_does_not_leak_into_its_lesson(kind):
+    def after(with_edge):
+        driver, now = trained(kind), 100 * 120
+        [decision] = driver.processor.process([request(1, "v", now, candidates=["b"])])
+        edges = [edge("user:v", "item:b", now + 2)] * with_edge
+        driver.processor.process(
+            [impression(1, decision.items, now), click(1, "b", now), *edges, tick(now + 100)]
+        )
+        return driver.scores("u", ITEMS)
+
+    assert after(with_edge=True) == pytest.approx(after(with_edge=False), abs=2e-6)
