@@ -13,7 +13,7 @@ from stream_hucb.events.tables import TableFile, column_name
 _ENDS = ("source_type", "source_id", "target_type", "target_id")
 _OPTIONAL = ("weight", "timestamp", "deleted")
 _TYPED_PATH = re.compile(r"([\w-]+):([\w-]+)=(.+)")
-_TYPE_COLUMN = re.compile(r"([^\W\d]+?)(?:_?id)?(?:_?[12])?")
+_TYPE_COLUMN = re.compile(r"([^\W\d]{2,}?)(?:_?id)?(?:_?[12])?")
 _NEUTRAL = {"source", "target", "from", "to", "src", "dst"}
 
 Types = tuple[str, str]

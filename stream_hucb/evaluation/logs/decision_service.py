@@ -62,7 +62,7 @@ def read_decision_service(
 def _events(record: dict[str, Any], attributes: Attributes, dimensions: int) -> list[Event | Rejected]:
     slots, shared = _slots(record), record["c"]
     actions = shared.get("_multi") or [{"_tag": number + 1} for number in range(max(record["a"]))]
-    if not all(0 <= index < len(actions) for index, _, _ in slots):
+    if not slots or not all(0 <= index < len(actions) for index, _, _ in slots):
         raise ValueError(f"the chosen action is not among the {len(actions)} listed")
     ids, context = _action_ids(actions), dict(islice(_features(shared), MAX_CONTEXT_FIELDS))
     users = [value for key, value in context.items() if key.lower().endswith(_USER_KEYS)]

@@ -110,8 +110,9 @@ def _least_probability(config: Config, uniform: bool, events: Iterator[Timed], h
 def _require_rounds(health: Health) -> None:
     if health.counts["rounds"]:
         return
-    if invalid := [each for each in health.examples if each.source] or health.examples:
-        cause = f"{health.problems.total():,} events were rejected, among them {explain(invalid[0])}"
+    if rejected := health.summary()["rejected"]:
+        first = max(health.examples, key=lambda example: example.source is not None)
+        cause = f"{rejected:,} rejected, among them {explain(first)}"
     elif health.counts["never_shown"]:
         cause = 'it has no impressions. If clients send none, set feedback.shown_on = "decision"'
     else:
