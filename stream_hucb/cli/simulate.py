@@ -26,7 +26,9 @@ Scenario = Literal[
 
 
 def simulate(
-    scenario: Annotated[Scenario, typer.Argument(metavar="SCENARIO", show_choices=False)],
+    scenario: Annotated[
+        Scenario, typer.Argument(metavar="SCENARIO", show_choices=False, help="One of the above.")
+    ],
     config: ConfigFile = None,
     policy: Annotated[
         list[str] | None, Option(metavar="KIND", help="A policy to play; repeat for more.")
