@@ -28,7 +28,9 @@ def split_types(source: Source) -> tuple[Source, Types | None]:
 
 
 def is_edge_list(table: TableFile) -> bool:
-    return set(_ENDS) <= set(table.columns) or _types_in_header(table) is not None
+    """Whether the header could be nothing else."""
+    only_ends = len(_other_columns(table)) == 2 and _types_in_header(table) is not None
+    return only_ends or set(_ENDS) <= set(table.columns)
 
 
 def read_edges(table: TableFile, types: Types | None = None) -> Iterator[Event | Rejected]:
@@ -40,7 +42,9 @@ def read_edges(table: TableFile, types: Types | None = None) -> Iterator[Event |
         if types and not _has_header(table, types):
             rows = chain([(table.header_line, table.header)], rows)
             places = {"weight": 2} if len(table.header) == 3 else {}
-        types, ends = types or _types_in_header(table), _id_columns(table)
+            ends = list(range(len(table.header)))
+        else:
+            types, ends = types or _types_in_header(table), _id_columns(table)
         if types is None or len(ends) < 2:
             raise table.error(
                 f"an edge list needs the columns {', '.join(_ENDS)}, or two that are named after node types "
@@ -58,8 +62,14 @@ def read_edges(table: TableFile, types: Types | None = None) -> Iterator[Event |
         yield table.reject(row, edge.detail) if type(edge) is Rejected else edge
 
 
+def _other_columns(table: TableFile) -> list[int]:
+    """A first column without a name is a data frame's index."""
+    return [place for place, name in enumerate(table.columns) if (name or place) and name not in _OPTIONAL]
+
+
 def _id_columns(table: TableFile) -> list[int]:
-    return [place for place, name in enumerate(table.columns) if name and name not in _OPTIONAL]
+    ids = [place for place, name in enumerate(table.columns) if name.endswith("_id")]
+    return ids if len(ids) == 2 else _other_columns(table)
 
 
 def _types_in_header(table: TableFile) -> Types | None:
@@ -72,4 +82,5 @@ def _types_in_header(table: TableFile) -> Types | None:
 
 def _has_header(table: TableFile, types: Types) -> bool:
     known = {*map(column_name, types), *_NEUTRAL}
-    return all(name in known or name.endswith("_id") for name in table.columns[:2])
+    ends = [table.columns[place] for place in _id_columns(table)[:2]]
+    return all(name in known or name.endswith("_id") for name in ends)

@@ -222,3 +222,8 @@ def test_decision_service_samples(data_dir, name, rounds):
     assert result["policies"][0]["rounds"] == rounds
     assert result["health"]["problems"] == {}
     assert result["health"].get("edges", 0) == (4 if rounds > 1 else 0)
+
+
+def test_a_row_of_totals_adds_no_candidate(tmp_path, clean):
+    (tmp_path / "log.csv").write_text(SAVED["no candidates.csv"] + ",,,Total,30,25\n")
+    assert estimates(tmp_path / "log.csv") == clean

@@ -48,6 +48,7 @@ def test_inputs_map_records():
     [
         ("", "source_type,source_id,target_type,target_id,weight\nitem,007,tag,rock,0.5\n"),
         ("", "\ufeffItem ID;Tag ID;Weight\r\n\r\n007;rock;0,5\r\n"),
+        ("", "note,item_id,tag_id,weight\nx,007,rock,0.5\n"),
         ("", ",item,tag,weight\n0,007,rock,0.5\n"),
         ("", "itemID\ttagID\tweight\n007\trock\t0.5"),
         ("item:tag=", "007\trock\t0.5\n"),
@@ -66,7 +67,9 @@ def test_friend_lists(tmp_path, header):
     assert edges(tmp_path / "edges.csv") == [("user", "1", "user", "2", 1)]
 
 
-@pytest.mark.parametrize("text", ["1,2\n3,4\n", "u1,i1\nu2,i2\n", "source,target\n1,2\n", "a,b,c\n1,2,3\n"])
+@pytest.mark.parametrize(
+    "text", ["1,2\n3,4\n", "u1,i1\nu2,i2\n", "source,target\n1,2\n", "left,,right\nitem,tag,weight\n"]
+)
 def test_an_edge_list_without_node_types_is_refused(tmp_path, text):
     (tmp_path / "edges.csv").write_text(text)
     with pytest.raises(UserError, match=r"edges.csv:1: .* item:tag=FILE"):

@@ -16,7 +16,7 @@ from stream_hucb.evaluation.logs.rounds import (
     shown_and_rewarded,
 )
 from stream_hucb.events import Event, Rejected, parse_event, reject
-from stream_hucb.events.fields import MAX_CONTEXT_FIELDS, to_milliseconds
+from stream_hucb.events.fields import MAX_CANDIDATES, MAX_CONTEXT_FIELDS, to_milliseconds
 from stream_hucb.events.sources import json_lines
 
 _USER_KEYS = ("user_id", "userid", "user.id", "user")
@@ -60,8 +60,9 @@ def read_decision_service(
 
 
 def _events(record: dict[str, Any], attributes: Attributes, dimensions: int) -> list[Event | Rejected]:
-    slots, shared = _slots(record), record["c"]
-    actions = shared.get("_multi") or [{"_tag": number + 1} for number in range(max(record["a"]))]
+    slots = [(int(index), probability, float(cost)) for index, probability, cost in _slots(record)]
+    shared = record["c"]
+    actions = shared.get("_multi") or [{"_tag": number + 1} for number in range(_count(record["a"]))]
     if not slots or not all(0 <= index < len(actions) for index, _, _ in slots):
         raise ValueError(f"the chosen action is not among the {len(actions)} listed")
     ids, context = _action_ids(actions), dict(islice(_features(shared), MAX_CONTEXT_FIELDS))
@@ -88,9 +89,13 @@ def _events(record: dict[str, Any], attributes: Attributes, dimensions: int) -> 
     return [*before, *events]
 
 
+def _count(actions: list[Any]) -> int:
+    return min(max(map(int, actions)), MAX_CANDIDATES + 1)
+
+
 def _slots(record: dict[str, Any]) -> list[Slot]:
     if "_outcomes" not in record:
-        index = record["_labelIndex"] if "_labelIndex" in record else record["_label_Action"] - 1
+        index = record["_labelIndex"] if "_labelIndex" in record else int(record["_label_Action"]) - 1
         return [(index, record["_label_probability"], record["_label_cost"])]
     if any("_slot_id" in action for action in record["c"]["_multi"]):
         raise ValueError("each slot has actions of its own and all share one cost: such slates are not read")

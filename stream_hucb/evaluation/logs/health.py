@@ -15,6 +15,7 @@ COUNTS = {
     "no_probabilities": "rounds not judged: no probabilities",
     "gaps": "rounds not judged: a slot above is missing",
     "marginal_slates": "rounds not judged: online mode needs a slate's own probability",
+    "no_candidates": "rounds with no candidates: policies chose from the items they knew",
     "never_shown": "requests never shown",
     "joined": "clicks joined",
     "edges": "graph events",

@@ -110,10 +110,13 @@ class RoundTable:
         with opened(name) as file:
             table = TableFile(file, name)
             for row in table.rows:
-                if not table.misfit(row) and row[1][place] not in ("", None):
+                if table.misfit(row) or row[1][place] in items:
+                    continue
+                if RoundTable.row_events(self, row)[0].type != "rejected":
                     items[row[1][place]] = None
                 if len(items) > MAX_CANDIDATES:
                     raise table.error(f"over {MAX_CANDIDATES:,} items, and no candidates column")
+        self._rows, self._last_request = 0, None
         self._health.note(f"{name} has no candidates column: its {len(items):,} items were all candidates.")
         return sorted(items, key=str)
 

@@ -93,7 +93,10 @@ class Timeline:
     def _finish(self, closed: list[Closed]) -> None:
         counts = self._health.counts
         for slate in closed:
-            counts[self._rounds.pop(slate.request_id).complete(slate, self._uniform)] += 1
+            found = self._rounds.pop(slate.request_id)
+            counts[found.complete(slate, self._uniform)] += 1
+            if found.request is not None and found.request.candidates is None:
+                counts["no_candidates"] += 1
             if any(slate.rewards):
                 counts["joined"] += len(slate.rewards) - slate.rewards.count(0.0)
         counts["rounds"] += len(closed)
