@@ -12,7 +12,9 @@ from stream_hucb.errors import UserError
 def edges(path, *rows):
     names = ("source_type", "source_id", "target_type", "target_id")
     events = [dict(zip(names, row.split(" "), strict=True), type="edge", timestamp=0) for row in rows]
-    events.append({"type": "node", "node_type": "item", "node_id": "a", "timestamp": 0, "features": [1, 2, 3]})
+    events.append(
+        {"type": "node", "node_type": "item", "node_id": "a", "timestamp": 0, "features": [1, 2, 3]}
+    )
     path.write_text("".join(json.dumps(event) + "\n" for event in events))
     return str(path)
 

@@ -18,6 +18,12 @@ COMMANDS = [
     "warm",
     "simulate",
     "convert",
+    "check",
+    "send",
+    "traffic",
+    "export",
+    "audit",
+    "snapshot",
 ]
 
 

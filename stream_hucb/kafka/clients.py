@@ -3,11 +3,20 @@
 import json
 import logging
 import ssl
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
-from kafka.errors import KafkaConfigurationError, KafkaError, SaslAuthenticationFailedError
+from kafka.errors import (
+    AuthorizationError,
+    KafkaConfigurationError,
+    KafkaError,
+    KafkaTimeoutError,
+    SaslAuthenticationFailedError,
+    UnsupportedSaslMechanismError,
+)
+from kafka.net.compat import KafkaNetClient
 
 from stream_hucb.config import Config
 from stream_hucb.config.kafka import KafkaSettings, SecuritySettings
@@ -26,7 +35,7 @@ _DEFAULTS = {
     "auto_offset_reset": "none",
 }
 _SECRETS = ("sasl_plain_password", "ssl_password", "proxy_url", "socks5_proxy")
-_CONNECTION_LOGS = ("kafka.net.manager", "kafka.net.connection", "kafka.net.transport", "kafka.net.inet")
+_REFUSED_LOGIN = (SaslAuthenticationFailedError, UnsupportedSaslMechanismError)
 
 
 class Unreachable(UserError):
@@ -44,6 +53,22 @@ def producer(config: Config, **overrides: Any) -> Any:
 
 def admin(config: Config) -> Any:
     return _connect(KafkaAdminClient, config.kafka, {})
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """For a command that runs once: the client's exceptions become messages, and its own log stays quiet."""
+    log = logging.getLogger("kafka")
+    level = log.level
+    log.setLevel(logging.CRITICAL)
+    try:
+        yield
+    except AuthorizationError as error:
+        raise UserError(f"Kafka denies access ({error}): docs/connecting.md lists the ACLs needed") from None
+    except KafkaError as error:
+        raise UserError(f"Kafka: {error}") from None
+    finally:
+        log.setLevel(level)
 
 
 def client_settings(kind: Any, kafka: KafkaSettings, overrides: dict[str, Any]) -> dict[str, Any]:
@@ -108,56 +133,61 @@ def _passed(given: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
-class _Causes(logging.Filter):
-    """Keeps what the client logs while it connects: its exception says only that time ran out."""
+class _Attempt:
+    """Notes why a new client's connections fail: its own exception says only that time ran out."""
 
     def __init__(self) -> None:
-        super().__init__()
-        self.last = ""
+        self.network: Any = None
+        self.causes: list[Exception] = []
 
-    def filter(self, record: logging.LogRecord) -> bool:
-        if str(record.msg).startswith("Bootstrap connection to") and isinstance(record.args, tuple):
-            self.last = str(record.args[1])
-        return False
+    def make_network(self, **settings: Any) -> Any:
+        self.network = KafkaNetClient(**settings)
+        connect = self.network._manager.get_connection
+
+        def watched(*arguments: Any, **options: Any) -> Any:
+            if self.causes and isinstance(self.causes[-1], _REFUSED_LOGIN):
+                raise self.causes[-1]  # trying a wrong password again could lock the account
+            connection = connect(*arguments, **options)
+            connection.init_future.add_errback(self.causes.append)
+            return connection
+
+        self.network._manager.get_connection = watched
+        return self.network
+
+    def stop_watching(self) -> None:
+        del self.network._manager.get_connection
 
 
 def _connect(kind: Any, kafka: KafkaSettings, overrides: dict[str, Any]) -> Any:
-    settings = client_settings(kind, kafka, overrides)
-    causes = _Causes()
-    client = kind.__new__(kind)
-    for name in _CONNECTION_LOGS:
-        logging.getLogger(name).addFilter(causes)
+    settings, attempt = client_settings(kind, kafka, overrides), _Attempt()
     try:
-        client.__init__(**settings)
+        client = kind(**settings | {"kafka_client": attempt.make_network})
     except (KafkaError, ValueError, TypeError, AssertionError) as error:
-        _stop_network_thread(client)
-        raise _explained(error, causes.last, kafka) from None
-    finally:
-        for name in _CONNECTION_LOGS:
-            logging.getLogger(name).removeFilter(causes)
+        # The last try is often cut short by the deadline, and says nothing.
+        causes = [each for each in attempt.causes if not isinstance(each, KafkaTimeoutError)]
+        if attempt.network:
+            attempt.network.close()
+        if isinstance(error, KafkaConfigurationError) or not isinstance(error, KafkaError):
+            raise UserError(f"kafka.client: {error}") from None
+        raise _explained(causes[-1] if causes else error, kafka) from None
+    attempt.stop_watching()
     return client
 
 
-def _stop_network_thread(half_built: Any) -> None:
-    if network := getattr(half_built, "_client", None):
-        network.close()
-
-
-def _explained(error: Exception, cause: str, kafka: KafkaSettings) -> UserError:
+def _explained(cause: Exception, kafka: KafkaSettings) -> UserError:
     servers, security = ", ".join(kafka.servers), kafka.security
-    if isinstance(error, KafkaConfigurationError) or not isinstance(error, KafkaError):
-        return UserError(f"kafka.client: {error}")
-    cause = cause or str(error)
-    if isinstance(error, SaslAuthenticationFailedError) or "Sasl" in cause:
+    if isinstance(cause, _REFUSED_LOGIN):
         return UserError(
             f"Kafka at {servers} refused the {security.mechanism} login of {security.username!r}: "
-            f"check kafka.security.username, password and mechanism ({cause})"
+            f"check kafka.security.username, password and mechanism ({str(cause).rpartition('Error: ')[2]})"
         )
-    if "CERTIFICATE_VERIFY_FAILED" in cause:
+    if "CERTIFICATE_VERIFY_FAILED" in str(cause):
         return UserError(
             f"the certificate of {servers} is not trusted: check kafka.security.ca_file ({cause})"
         )
+    suspects = "kafka.bootstrap_servers and kafka.security"
+    if security.protocol == "SSL":
+        suspects += ", whose cert_file the broker may require"
     return Unreachable(
-        f"cannot reach Kafka at {servers} over {security.protocol}: "
-        f"check kafka.bootstrap_servers and kafka.security ({cause})"
+        f"cannot reach Kafka at {servers} over {security.protocol}: check {suspects} ({cause})"
     )

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from typing import Any, Self
 
 from kafka import TopicPartition
@@ -12,7 +13,7 @@ from stream_hucb.config import Config
 from stream_hucb.config.kafka import ROLE_OF_EVENT
 from stream_hucb.errors import UserError
 from stream_hucb.events import Click, Edge, Impression, Node, Request
-from stream_hucb.kafka import clients
+from stream_hucb.kafka import clients, topics
 from stream_hucb.kafka.wire import Decoder, Encoder
 
 Sendable = Node | Edge | Request | Impression | Click
@@ -29,6 +30,8 @@ class Publisher:
         self._topics = {name: config.kafka.topic(role) for name, role in ROLE_OF_EVENT.items()}
         self._mapped = {each.topic_in(config.kafka) for each in config.inputs}
         self._encode = Encoder(config).encode
+        with closing(clients.admin(config)) as admin:
+            topics.create_missing(admin, config)
         self._producer = clients.producer(config, linger_ms=5, batch_size=256 * 1024, max_block_ms=10_000)
         self._in_flight: list[tuple[str, Any]] = []
         self.delivered: Counter[str] = Counter()
@@ -67,8 +70,8 @@ class Publisher:
 class Asker:
     """Sends requests, and waits for their decisions."""
 
-    def __init__(self, config: Config, publisher: Publisher) -> None:
-        self._publisher, self._prefix = publisher, config.kafka.prefix
+    def __init__(self, config: Config, publisher: Publisher, patience_seconds: float) -> None:
+        self._publisher, self._prefix, self._patience = publisher, config.kafka.prefix, patience_seconds
         self._record = Decoder(config).record
         self._consumer = clients.consumer(config, auto_offset_reset="earliest", fetch_max_wait_ms=100)
         topic = config.kafka.topic("decisions")
@@ -80,15 +83,16 @@ class Asker:
     def close(self) -> None:
         self._consumer.close()
 
-    def ask(self, requests: Sequence[Request], patience: float) -> list[list[str]]:
-        """A slate for each request. Those unanswered are sent again: a first worker skips what came before it."""
+    def ask(self, requests: Sequence[Request]) -> list[list[str]]:
+        """A slate for each request. The unanswered are sent again, since a first worker skips old ones."""
         slates: dict[str, list[str]] = {}
         waiting = {request.request_id: request for request in requests}
-        deadline, send_at = time.monotonic() + patience, 0.0
+        deadline, send_at = time.monotonic() + self._patience, 0.0
         while waiting:
             if time.monotonic() > deadline:
                 raise UserError(
-                    f"no decision came in {patience:g} s: is `stream-hucb run` running with the prefix {self._prefix}?"
+                    f"no decision came in {self._patience:g} s: "
+                    f"is `stream-hucb run` running with the prefix {self._prefix}?"
                 )
             if time.monotonic() > send_at:
                 self._publisher.send(waiting.values())

@@ -24,7 +24,9 @@ def load(tmp_path):
 
 def test_each_client_gets_the_settings_that_it_knows(load, monkeypatch):
     monkeypatch.setenv("STREAM_HUCB_KAFKA__CLIENT__SESSION_TIMEOUT_MS", "7000")
-    kafka = load('bootstrap_servers = "SSL://a:1, b:2"\nclient = { linger.ms = 9, "client.id" = "007" }').kafka
+    kafka = load(
+        'bootstrap_servers = "SSL://a:1, b:2"\nclient = { linger.ms = 9, "client.id" = "007" }'
+    ).kafka
     producer = clients.client_settings(KafkaProducer, kafka, {"linger_ms": 1})
     consumer = clients.client_settings(KafkaConsumer, kafka, {})
     assert (producer["linger_ms"], producer["client_id"]) == (9, "007")

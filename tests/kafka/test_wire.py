@@ -130,7 +130,9 @@ def test_older_and_newer_writer_schemas(registry):
 def test_the_schema_may_be_named_in_a_header(registry):
     headers = []
     schema = record_schema(item_id="string", request_id="string", timestamp="long")
-    value = serialize(registry, schema, CLICK, headers, **{"schema.id.serializer": header_schema_id_serializer})
+    value = serialize(
+        registry, schema, CLICK, headers, **{"schema.id.serializer": header_schema_id_serializer}
+    )
     assert Decoder(settings(registry)).decode("p.clicks", value, headers) == [Click(**CLICK)]
 
 

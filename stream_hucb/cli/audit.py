@@ -1,0 +1,33 @@
+"""`audit`: make the retained decisions again."""
+
+import typer
+
+from stream_hucb.cli.options import ConfigFile
+
+_MOST_LISTED = 20
+
+
+def audit(config_file: ConfigFile = None) -> None:
+    """Make a deployment's retained decisions again, and report any that differ."""
+    from stream_hucb.config import load_config
+    from stream_hucb.kafka.audit import Audit
+    from stream_hucb.kafka.clients import plain_errors
+    from stream_hucb.kafka.history import History
+
+    with plain_errors():
+        history = History(load_config(config_file))
+        review = Audit(history.processor, history.entries)
+        for number, (decided, fields) in enumerate(review.differences()):
+            if number < _MOST_LISTED:
+                changes = "; ".join(f"{name} {then!r}, now {now!r}" for name, (then, now) in fields.items())
+                print(f"request {decided.request_id!r} at model_version {decided.model_version}: {changes}")
+    same, different, before = (review.counts[name] for name in ("same", "different", "before"))
+    print(f"{same + different:,} decisions made again: {different:,} differ.")
+    if before:
+        print(f"{before:,} more were made before the oldest kept snapshot, and cannot be checked.")
+    if different:
+        print(
+            "A decision repeats only with the same release, the same type of CPU, and the same settings, "
+            "including those that may change freely, such as policy.exploration."
+        )
+        raise typer.Exit(1)

@@ -1,0 +1,28 @@
+"""`check`: settings against the cluster."""
+
+from collections import Counter
+from typing import Annotated
+
+import typer
+
+from stream_hucb.cli.options import ConfigFile
+
+_LONGEST_LINE = 600
+
+
+def check(
+    config_file: ConfigFile = None,
+    sample: Annotated[int, typer.Option(min=1, help="About how many records to read of each topic.")] = 2000,
+) -> None:
+    """Test the settings against the cluster and a sample of its records. Writes to no topic."""
+    from stream_hucb.config import load_config
+    from stream_hucb.kafka.checks import check_deployment
+
+    levels: Counter[str] = Counter()
+    for level, text in check_deployment(load_config(config_file), sample):
+        levels[level] += 1
+        printable = "".join(each if each.isprintable() else repr(each)[1:-1] for each in text[:_LONGEST_LINE])
+        print(f"{level:8}{printable}", flush=True)
+    print(f"Errors: {levels['error']}. Warnings: {levels['warning']}.")
+    if levels["error"]:
+        raise typer.Exit(1)

@@ -1,0 +1,39 @@
+"""`snapshot`: move a model between a file and a deployment."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stream_hucb.cli.options import ConfigFile
+
+
+class Direction(StrEnum):
+    PULL = "pull"
+    PUSH = "push"
+
+
+def snapshot(
+    direction: Annotated[Direction, typer.Argument(help="pull: to the file. push: from it.")],
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="The snapshot file.")],
+    config_file: ConfigFile = None,
+) -> None:
+    """Pull a running deployment's model into a file, or push one for a new deployment to start from."""
+    from stream_hucb.config import load_config
+    from stream_hucb.kafka.clients import plain_errors
+    from stream_hucb.kafka.history import present_state
+    from stream_hucb.kafka.snapshot_topic import seed_deployment
+    from stream_hucb.processor import Processor
+
+    config = load_config(config_file)
+    with plain_errors():
+        if direction is Direction.PULL:
+            processor = present_state(config)
+            processor.save(file)
+            print(f"Saved {config.kafka.prefix} at model_version {processor.position} to {file}.")
+        else:
+            processor = Processor.load(file, config)
+            processor.restart_stream()
+            seed_deployment(config, processor.snapshot())
+            print(f"The first worker of {config.kafka.prefix} will start from {file}.")
