@@ -1,4 +1,4 @@
-"""A graph as the changes that would build it again. Deleted nodes are not among them: their ids are not kept."""
+"""A graph as the changes that would build it again, but for deleted nodes, whose ids are not kept."""
 
 from collections.abc import Iterator
 

@@ -26,7 +26,7 @@ class Audit:
         self.counts: Counter[str] = Counter()
 
     def differences(self) -> Iterator[Difference]:
-        # A decision reaches the journal after its state has moved on, so the reading must stay that far ahead.
+        # A decision reaches the journal after its state has moved on, so reading stays that far ahead.
         start, lead = self._processor.position, self._longest_delay()
         ahead: deque[Entry] = deque()
         for entry in self._entries():

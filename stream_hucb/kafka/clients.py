@@ -12,15 +12,12 @@ from kafka.errors import (
     AuthorizationError,
     KafkaConfigurationError,
     KafkaError,
-    KafkaTimeoutError,
-    SaslAuthenticationFailedError,
-    UnsupportedSaslMechanismError,
 )
-from kafka.net.compat import KafkaNetClient
 
 from stream_hucb.config import Config
 from stream_hucb.config.kafka import KafkaSettings, SecuritySettings
 from stream_hucb.errors import UserError
+from stream_hucb.kafka.attempt import REFUSED_LOGIN, Attempt
 
 _CLIENTS = (KafkaConsumer, KafkaProducer, KafkaAdminClient)
 _DEFAULTS = {
@@ -35,7 +32,6 @@ _DEFAULTS = {
     "auto_offset_reset": "none",
 }
 _SECRETS = ("sasl_plain_password", "ssl_password", "proxy_url", "socks5_proxy")
-_REFUSED_LOGIN = (SaslAuthenticationFailedError, UnsupportedSaslMechanismError)
 
 
 class Unreachable(UserError):
@@ -133,50 +129,22 @@ def _passed(given: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
-class _Attempt:
-    """Notes why a new client's connections fail: its own exception says only that time ran out."""
-
-    def __init__(self) -> None:
-        self.network: Any = None
-        self.causes: list[Exception] = []
-
-    def make_network(self, **settings: Any) -> Any:
-        self.network = KafkaNetClient(**settings)
-        connect = self.network._manager.get_connection
-
-        def watched(*arguments: Any, **options: Any) -> Any:
-            if self.causes and isinstance(self.causes[-1], _REFUSED_LOGIN):
-                raise self.causes[-1]  # trying a wrong password again could lock the account
-            connection = connect(*arguments, **options)
-            connection.init_future.add_errback(self.causes.append)
-            return connection
-
-        self.network._manager.get_connection = watched
-        return self.network
-
-    def stop_watching(self) -> None:
-        del self.network._manager.get_connection
-
-
 def _connect(kind: Any, kafka: KafkaSettings, overrides: dict[str, Any]) -> Any:
-    settings, attempt = client_settings(kind, kafka, overrides), _Attempt()
+    settings, attempt = client_settings(kind, kafka, overrides), Attempt()
     try:
         client = kind(**settings | {"kafka_client": attempt.make_network})
     except (KafkaError, ValueError, TypeError, AssertionError) as error:
-        # The last try is often cut short by the deadline, and says nothing.
-        causes = [each for each in attempt.causes if not isinstance(each, KafkaTimeoutError)]
-        if attempt.network:
-            attempt.network.close()
+        attempt.failed()
         if isinstance(error, KafkaConfigurationError) or not isinstance(error, KafkaError):
             raise UserError(f"kafka.client: {error}") from None
-        raise _explained(causes[-1] if causes else error, kafka) from None
-    attempt.stop_watching()
+        raise _explained(attempt.cause or error, kafka) from None
+    attempt.succeeded()
     return client
 
 
 def _explained(cause: Exception, kafka: KafkaSettings) -> UserError:
     servers, security = ", ".join(kafka.servers), kafka.security
-    if isinstance(cause, _REFUSED_LOGIN):
+    if isinstance(cause, REFUSED_LOGIN):
         return UserError(
             f"Kafka at {servers} refused the {security.mechanism} login of {security.username!r}: "
             f"check kafka.security.username, password and mechanism ({str(cause).rpartition('Error: ')[2]})"

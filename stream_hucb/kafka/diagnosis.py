@@ -66,13 +66,15 @@ class Diagnosis:
         if shown and len(clicks) >= _ENOUGH and shown.isdisjoint((c.request_id, c.item_id) for c in clicks):
             yield Finding(
                 "warning",
-                "no sampled click has the request_id and item of a sampled impression, so none would be joined: "
-                f"a click has {clicks[-1].request_id!r} and {clicks[-1].item_id!r}, an impression {max(shown)!r}",
+                "no sampled click has the ids of a sampled impression, so none would be joined: "
+                f"a click has {clicks[-1].request_id!r} and {clicks[-1].item_id!r}, "
+                f"an impression {max(shown)!r}",
             )
         if clicks and not impressions and self._processor.config.feedback.shown_on == "impression":
             yield Finding(
                 "warning",
-                'there are clicks but no impressions, so nothing is learned: send them, or set feedback.shown_on = "decision"',
+                "there are clicks but no impressions, so nothing is learned: "
+                'send them, or set feedback.shown_on = "decision"',
             )
         if len(requests) >= _ENOUGH and len({each.request_id for each in requests}) * 2 < len(requests):
             yield Finding("warning", "most requests repeat a request_id: each slate needs one of its own")
