@@ -1,5 +1,6 @@
 """Field types and their limits. The usual value of each is checked without leaving pydantic's core."""
 
+import re
 from datetime import UTC, datetime
 from numbers import Integral, Real
 from typing import Annotated, Any
@@ -20,6 +21,7 @@ MAX_REWARD = 1e6
 # through for simulated clocks that start at zero.
 _SECONDS = range(8 * 10**8, 10**10)
 _FINER_THAN_MILLISECONDS = 10**14
+_BASIC_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d")
 
 
 def to_milliseconds(value: Any) -> int:
@@ -40,7 +42,7 @@ def to_milliseconds(value: Any) -> int:
 
 def _read_time(text: str) -> float | datetime:
     try:
-        return float(text)
+        return datetime.fromisoformat(text) if _BASIC_DATE.fullmatch(text) else float(text)
     except ValueError:
         try:
             return datetime.fromisoformat(text.upper())

@@ -1,65 +1,92 @@
-"""Makes ticks from the timestamps in a file, so that no single wrong clock can close the open windows."""
+"""Makes ticks from the timestamps in a file, so that a client's wrong clock cannot close the open windows.
 
+A small step in time is believed at once. A jump waits for events of other requests to confirm it, and the
+clock moves only as far as the earliest of them.
+"""
+
+from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from stream_hucb.events import Click, Event, Impression, Rejected, Request, Tick
 from stream_hucb.events.models import unchecked
 
-_TICKS_PER_WINDOW = 60
-_LONGEST_STEP_MS = 1000
-# A jump of up to this share of the window is believed at once.
-_BELIEVED_SHARE = 0.1
+_Timed = Request | Impression | Click
+
+_TICKS_PER_WINDOW, _LONGEST_STEP_MS = 60, 1000
+_BELIEVED_SHARE_OF_WINDOW = 0.1
+# A jump this far takes several witnesses: one page may make a few requests with the same wrong clock.
+_FAR_MS, _FAR_WINDOWS, _FAR_WITNESSES = 1_800_000, 3, 8
 # At the end of the input nothing can confirm a jump, so only one that is this short is believed.
 _LAST_JUMP_MS = 86_400_000
 _MOST_HELD = 1000
+# After this many events in a row that are far behind the clock, it is the clock that is wrong.
+_MOST_BEHIND = 100
 
 
 class _Ticker:
-    def __init__(self, window_seconds: float, clock: int) -> None:
-        self.clock = clock
-        self.step = min(window_seconds * 1000 / _TICKS_PER_WINDOW, _LONGEST_STEP_MS)
-        self.believed = window_seconds * 1000 * _BELIEVED_SHARE
-        # The events of one request that are far ahead of the clock. Requests among them were let through.
-        self.held: list[Event] = []
+    def __init__(self, window_ms: float, clock: int) -> None:
+        # The last tick, in the file's time. Ticks cannot go back, so they run `_offset` ahead of it if need be.
+        self._clock, self._offset = clock, 0
+        self._step = min(window_ms / _TICKS_PER_WINDOW, _LONGEST_STEP_MS)
+        self._believed = window_ms * _BELIEVED_SHARE_OF_WINDOW
+        self._far = max(_FAR_MS, _FAR_WINDOWS * window_ms)
+        self._held: deque[_Timed] = deque()
+        self._behind = 0
+        # A clock that few events have set is overruled by as few.
+        self._witnesses = 0 if clock < 0 else _FAR_WITNESSES
 
-    def tick(self, time: int) -> list[Event]:
-        if time < self.clock + self.step:
-            return []
-        self.clock = time
-        return [unchecked(Tick, {"type": "tick", "timestamp": time})]
+    def passes_over(self, time: int) -> bool:
+        """Whether an event at this time has no effect on the clock."""
+        return -self._far < time - self._clock < self._step and not self._held and not self._behind
 
-    def release(self, confirmed: int) -> list[Event]:
-        """The held events, with the clock moving no further than another source has confirmed."""
-        released: list[Event] = []
-        for event in self.held:
-            released += self.tick(min(event.timestamp, confirmed))
-            if type(event) is not Request:
-                released.append(event)
-        self.held = []
-        return released
+    def admit(self, event: _Timed) -> Iterator[Event]:
+        self._behind = self._behind + 1 if event.timestamp <= self._clock - self._far else 0
+        if self._behind == _MOST_BEHIND:
+            self._offset, self._clock = self._offset + self._clock - event.timestamp, event.timestamp
+            self._behind = 0
+        self._held.append(event)
+        while self._held and (confirmed := self._confirmed(self._held[0])) is not None:
+            yield from self._release_one(confirmed)
+        # Never held, since a client may be waiting for the decision before it writes another line.
+        if type(event) is Request:
+            yield event
 
-    def admit(self, event: Event) -> list[Event]:
-        if isinstance(event, Tick):
-            released = self.release(event.timestamp)
-            self.clock = max(self.clock, event.timestamp)
-            return [*released, event]
-        released = []
-        if self.held and (_source(event) != _source(self.held[0]) or len(self.held) >= _MOST_HELD):
-            released = self.release(event.timestamp if len(self.held) < _MOST_HELD else self.clock)
-        if not self.held and event.timestamp <= self.clock + self.believed:
-            return [*released, *self.tick(event.timestamp), event]
-        self.held.append(event)
-        # A client may be waiting for the decision before it writes another line.
-        return [*released, event] if type(event) is Request else released
+    def _confirmed(self, first: _Timed) -> int | None:
+        """How far the clock may move for the first held event; None if it is too early to say."""
+        earliest, witnesses = first.timestamp, set()
+        if earliest <= self._clock + self._believed:
+            return earliest
+        for other in islice(self._held, 1, None):
+            if other.request_id != first.request_id:
+                earliest = min(earliest, other.timestamp)
+                witnesses.add(other.request_id)
+                if earliest < self._clock + self._far or len(witnesses) >= self._witnesses:
+                    return earliest
+        return self._clock if len(self._held) >= _MOST_HELD else None
 
-    def end(self) -> list[Event]:
-        start = self.clock if self.clock >= 0 else self.held[0].timestamp
-        believable = [e.timestamp for e in self.held if e.timestamp <= start + _LAST_JUMP_MS]
-        return self.release(max(believable, default=self.clock))
+    def _release_one(self, confirmed: int) -> Iterator[Event]:
+        event = self._held.popleft()
+        time = min(event.timestamp, confirmed)
+        if time >= self._clock + self._step:
+            if time >= self._clock + self._far:  # perhaps back to the time that the ticks have kept
+                self._offset = max(self._offset + self._clock - time, 0)
+            self._clock, self._witnesses = time, min(self._witnesses + 1, _FAR_WITNESSES)
+            yield unchecked(Tick, {"type": "tick", "timestamp": time + self._offset})
+        if type(event) is not Request:
+            yield event
 
+    def admit_tick(self, tick: Tick) -> Iterator[Event]:
+        while self._held:
+            yield from self._release_one(tick.timestamp)
+        self._clock, self._witnesses = max(self._clock, tick.timestamp), _FAR_WITNESSES
+        yield Tick(timestamp=tick.timestamp + self._offset) if self._offset else tick
 
-def _source(event: Event) -> str | None:
-    return event.request_id if isinstance(event, Request | Impression | Click) else None
+    def end(self) -> Iterator[Event]:
+        while self._held:
+            time = self._held[0].timestamp
+            believable = self._clock < 0 or time <= self._clock + _LAST_JUMP_MS
+            yield from self._release_one(time if believable else self._clock)
 
 
 def with_ticks(
@@ -67,18 +94,17 @@ def with_ticks(
 ) -> Iterator[Event | Rejected]:
     """The events with ticks among them. `clock` is the processor's, if it has run before.
 
-    A jump in time counts once an event of another request confirms it. Changes to the graph often carry
-    old or made-up timestamps, and move nothing.
+    Changes to the graph often carry old or made-up timestamps, and move nothing.
     """
-    ticker = _Ticker(window_seconds, clock)
+    ticker = _Ticker(window_seconds * 1000, clock)
     for event in events:
-        kind = type(event)
-        if kind is Request or kind is Impression or kind is Click or kind is Tick:
-            if kind is not Tick and not ticker.held and event.timestamp < ticker.clock + ticker.step:  # type: ignore[union-attr]
+        if type(event) is Request or type(event) is Impression or type(event) is Click:
+            if ticker.passes_over(event.timestamp):
                 yield event
             else:
-                yield from ticker.admit(event)  # type: ignore[arg-type]
+                yield from ticker.admit(event)
+        elif type(event) is Tick:
+            yield from ticker.admit_tick(event)
         else:
             yield event
-    if ticker.held:
-        yield from ticker.end()
+    yield from ticker.end()

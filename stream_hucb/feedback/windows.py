@@ -40,11 +40,12 @@ class Windows:
     def decide(self, decided: Decided) -> Window | None:
         """Remember a decision. Returns the window that it opens, if any."""
         request_id = decided.request_id
-        if self.decisions.setdefault(request_id, decided) is not decided:
+        if request_id in self.decisions:
             return None
-        self._decided_at.fresh.append((decided.at, request_id))
-        while len(self.decisions) > self._most_open:
+        while len(self.decisions) >= self._most_open:
             self.decisions.pop(self._decided_at.oldest(), None)
+        self.decisions[request_id] = decided
+        self._decided_at.fresh.append((decided.at, request_id))
         if (
             self._shown_on_decision
             and decided.items

@@ -183,7 +183,7 @@ class Edges:
             self.store.reserve("pool", len(self.store.data.targets) + 1)
         return result == _CHANGED
 
-    def remove(self, relation: int, source: int, target: int, time: int = 2**62) -> bool:
+    def remove(self, relation: int, source: int, target: int, time: int) -> bool:
         return _remove(self.store.data, relation, source, target, time)
 
     def oldest_beyond(self, relation: int, node: int, most: int) -> int:

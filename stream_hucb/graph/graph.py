@@ -23,6 +23,7 @@ USER_TO_ITEM, ITEM_TO_USER = range(2)
 _REMEMBERED_EDGE_DELETIONS = 1_000_000
 _COUNTED_EDGE_TYPES = 100
 _LEAST_WEIGHT = 1e-12
+_ANY_TIME = 2**62
 
 
 def unit_length(features: Sequence[float]) -> list[float]:
@@ -77,25 +78,31 @@ class Graph:
             row = self._add(change.node_type, name)
         nodes.store.data.changed_at[row] = change.timestamp
         if change.deleted:
-            self._cut_off(change.node_type, row)
-            nodes.delete(name)
+            # Later edges would have brought back a node of another type, so they keep it.
+            if self._cut_off(
+                change.node_type, row, _ANY_TIME if change.node_type in (USER, ITEM) else change.timestamp
+            ):
+                nodes.delete(name)
         elif change.features is not None:
             nodes.store.data.features[row, : len(change.features)] = unit_length(change.features)
             if nodes is self.items:
                 self.touched_items.append(row)
         return row
 
-    def _cut_off(self, node_type: str, row: int) -> None:
+    def _cut_off(self, node_type: str, row: int, time: int) -> bool:
+        """Remove the node's edges up to `time`. Returns whether that was all of them."""
+        removed = True
         for (source_type, _), relation in self.edges.relations.items():
             if source_type == node_type:
                 for target in reversed(self.edges.targets(relation, row)):
-                    self._remove(relation, row, target)
+                    removed &= self._remove(relation, row, target, time)
+        return removed
 
     def change_edge(self, change: EdgeChanged) -> bool:
         """Returns whether the graph changed."""
         relation = self.edges.relations.get((change.source_type, change.target_type))
         if relation is None:
-            self._count_unused(change)
+            self._pass_over(change)
             return False
         if (change.deleted or self._deleted_edges) and self._outdated(change):
             return False
@@ -136,7 +143,14 @@ class Graph:
                 self._deleted_edges.popitem(last=False)
         return False
 
-    def _count_unused(self, change: EdgeChanged) -> None:
+    def _pass_over(self, change: EdgeChanged) -> None:
+        """Count an edge that no path uses. It still announces its user or item."""
+        for node_type, node_id in (
+            (change.source_type, change.source_id),
+            (change.target_type, change.target_id),
+        ):
+            if node_type in (USER, ITEM):
+                self._end(node_type, node_id, change)
         name = "-".join(sorted((change.source_type, change.target_type)))
         known = name in self.unused_edges or len(self.unused_edges) < _COUNTED_EDGE_TYPES
         self.unused_edges[name if known else "others"] += 1
@@ -154,11 +168,11 @@ class Graph:
             user = source if relation == USER_TO_ITEM else target
             oldest = self.edges.oldest_beyond(USER_TO_ITEM, user, self._history)
             if oldest >= 0:
-                self.edges.remove(USER_TO_ITEM, user, oldest)
+                self.edges.remove(USER_TO_ITEM, user, oldest, _ANY_TIME)
                 self.similarity.edge_changed(USER_TO_ITEM, user, oldest, lightly)
         return True
 
-    def _remove(self, relation: int, source: int, target: int, time: int = 2**62) -> bool:
+    def _remove(self, relation: int, source: int, target: int, time: int) -> bool:
         removed = self.edges.remove(relation, source, target, time)
         if removed:
             self.similarity.edge_changed(relation, source, target)

@@ -44,7 +44,7 @@ class BanditArrays(NamedTuple):
     item_times: Longs
     # [item, base]: x and v, padded, then the lower triangle of C⁻¹. Scoring reads only this compact copy.
     item_rows: Singles
-    counting: Ints  # 0, 1, 2, …
+    counting: Ints  # 0, 1, 2, … for each dimension of z
     members: Ints  # scratch from here on: a node and its neighbours
     shares: Singles
     user_shares: Floats
@@ -139,6 +139,8 @@ def _mix_item(
     else:
         vector[:] = 0
         _first_hidden(-1 - item, base, vector[model.features : model.features + model.hidden])
+    if not model.features + model.hidden:
+        vector[0] = 1
     if len(given) and dot(given[place], given[place]) > 0:
         for index in range(model.features):
             if item >= 0:
@@ -174,7 +176,7 @@ def score_bases(
     model: BanditArrays, near: NeighbourArrays, user: int, items: Ints, given: Singles, scores: Floats
 ) -> None:
     """Equation 6, for each base and item."""
-    size, width = model.features + model.hidden, len(model.vector)
+    size, width = len(model.counting), len(model.vector)
     for base in range(len(scores)):
         _prefetch_items(model, near, items, base)
         _mix_user(model, near, user, base, True)
@@ -194,7 +196,7 @@ def score_bases(
             for rank in range(count if model.hidden else 0):
                 spread = dot(model.pairs, model.item_rows[model.members[rank], base, width:])
                 hidden_width += model.shares[rank] * np.sqrt(max(spread, np.float32(0)))
-            theta_width = np.sqrt(variance(model.mixed, model.counting[:size], model.vector, model.product))
+            theta_width = np.sqrt(variance(model.mixed, model.counting, model.vector, model.product))
             mean = dot(model.vector, model.mixed[size])
             scores[base, place] = mean + model.alpha_theta * theta_width + model.alpha_v * hidden_width
 
@@ -209,18 +211,18 @@ def _learn_items(model: BanditArrays, keys: Ints, base: int, count: int, surpris
     for rank in range(count):
         item, share = model.members[rank], shrink * model.shares[rank]
         block = model.item_blocks[item, base]
-        # `surprise` was measured with the projected v, and the block holds the one that is not.
-        projected_away = -dot(theta, block[hidden])
-        for index in range(hidden):
-            projected_away += theta[index] * model.item_rows[item, base, model.features + index]
-        own_surprise = shrink * surprise + share * projected_away
-        absorb(block, model.counting[:hidden], theta, share, own_surprise, model.product[: len(theta)])
         if model.half_life_ms < np.inf:
             keep = share_to_keep(time - model.item_times[item, base], model.half_life_ms)
             if keep < 1:
                 model.item_times[item, base] = time
                 _first_hidden(keys[item], base, model.prior[:hidden])
                 forget(block, model.lambda_v, keep, model.prior, model.space)
+        # `surprise` was measured with the row's v, which is projected and has not forgotten.
+        difference = -dot(theta, block[hidden])
+        for index in range(hidden):
+            difference += theta[index] * model.item_rows[item, base, model.features + index]
+        own_surprise = shrink * surprise + share * difference
+        absorb(block, model.counting[:hidden], theta, share, own_surprise, model.product[: len(theta)])
         _publish(model, item, base)
 
 
@@ -251,7 +253,7 @@ def learn_bases(
     time: int,
 ) -> int:
     """Equation 5, for each base. `user_matrices` is `user_blocks`, not flat. Returns the slots in use."""
-    rows = model.counting[: model.features + model.hidden]
+    rows = model.counting
     for base in range(len(model.user_paths)):
         _mix_user(model, near, user, base, False)
         count = _mix_item(model, near, item, base, given, place)
@@ -263,17 +265,13 @@ def learn_bases(
         ):
             if rank and not alive_users[model.members[rank]]:
                 continue
-            slot = _own_slot(model, model.members[rank], time)
-            absorb(
-                user_matrices[slot, base],
-                rows,
-                model.vector,
-                float(model.shares[rank]),
-                surprise,
-                model.product,
-            )
+            slot, share = _own_slot(model, model.members[rank], time), float(model.shares[rank])
+            block, own_surprise = user_matrices[slot, base], surprise
             keep = share_to_keep(time - model.user_times[slot, base], model.half_life_ms)
             if keep < 1:
                 model.user_times[slot, base], model.prior[:] = time, 0
-                forget(user_matrices[slot, base], model.lambda_theta, keep, model.prior, model.space)
+                own_surprise += share * dot(model.vector, block[len(rows)])
+                forget(block, model.lambda_theta, keep, model.prior, model.space)
+                own_surprise -= share * dot(model.vector, block[len(rows)])
+            absorb(block, rows, model.vector, share, own_surprise, model.product)
     return int(model.used[0])

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from stream_hucb.config import Config
-from stream_hucb.errors import UserError
 from stream_hucb.graph.graph import Graph
 from stream_hucb.graph.similarity import NeighbourArrays
 from stream_hucb.kernels.jit import Floats, Ints, Singles, entry_point
@@ -49,9 +48,8 @@ def _bases(config: Config, graph: Graph) -> dict[str, tuple[int, int]]:
 def _bandit_store(config: Config, bases: list[tuple[int, int]]) -> Store[BanditArrays]:
     settings, features, count = config.policy.hucb, config.policy.feature_dimensions, len(bases)
     hidden = 0 if config.policy.kind == "linucb" else settings.hidden_dimensions
-    if not features + hidden:
-        raise UserError(f"{config.policy.kind} has nothing to learn from: set policy.feature_dimensions")
-    size, members = features + hidden, config.graph.neighbours + 1
+    # With neither, every item is the constant 1.
+    size, members = max(features + hidden, 1), config.graph.neighbours + 1
     width, pairs = padded(size), padded(hidden * (hidden + 1) // 2)
     mixed = zeros((size + 1, width), np.float64)
     arrays = BanditArrays(

@@ -153,7 +153,8 @@ def _shortlist(
             break
         count = _take(lists, items.alive, items.live[place], chosen, count)
     for item in excluded:
-        lists.taken[max(item, 0)] = 0
+        if item >= 0:
+            lists.taken[item] = 0
     for item in chosen[:count]:
         lists.taken[item] = 0
     return count

@@ -59,7 +59,7 @@ class Decider:
         query = Query(user, rows, self._state.windows.clock.now, request.context)
         if request.item_features:
             query.features = model.features(names, request.item_features)
-        scores, weights = model.policy.score(query)
+        scores, weights = model.score(query)
         if self._oracle is None:
             return Slates(names, scores, weights, self._exploration)
         return OracleSlates(names, scores, weights, self._exploration).consult(self._oracle, request)

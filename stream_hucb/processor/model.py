@@ -12,7 +12,7 @@ from stream_hucb.feedback import Closed
 from stream_hucb.graph.graph import Graph, unit_length
 from stream_hucb.graph.index import DELETED
 from stream_hucb.kernels.jit import Singles
-from stream_hucb.policies import make_policy
+from stream_hucb.policies import checked, make_policy
 from stream_hucb.policies.base import ANONYMOUS, NEW_USER, NO_FEATURES, Lesson, Query
 from stream_hucb.policies.exploration import Slates
 from stream_hucb.policies.shortlist import Shortlist
@@ -22,6 +22,7 @@ class Model:
     def __init__(self, config: Config) -> None:
         self.graph = Graph(config)
         self.policy = make_policy(config, self.graph)
+        self.score = checked(self.policy) if config.policy.kind == "custom" else self.policy.score
         self.shortlist = Shortlist(self.graph)
         self._users, self._items = self.graph.users, self.graph.items
         self._cascade = config.feedback.click_model == "cascade"
@@ -119,7 +120,7 @@ class Model:
         query = Query(
             lesson.user, rows, lesson.time, details.context, self.features(names, details.item_features)
         )
-        return Slates(names, *self.policy.score(query), 0.0).votes_for(shown[: len(lesson.items)])
+        return Slates(names, *self.score(query), 0.0).votes_for(shown[: len(lesson.items)])
 
     def _drop_deleted(self, lesson: Lesson) -> None:
         kept, rankers = (

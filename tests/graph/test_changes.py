@@ -97,3 +97,11 @@ def test_ids_of_any_length_find_their_rows(count):
     assert rows[-1] < 0
     assert tidy
     assert not index.find_all(["twice", *names, "twice"])[1]
+
+
+def test_a_tag_keeps_the_edges_that_are_later_than_its_deletion():
+    changes = [edge("item:a", "tag:t", 1), node("tag:t", 2, deleted=True), edge("item:b", "tag:t", 3)]
+    for order in ([0, 1, 2], [0, 2, 1], [1, 0, 2], [2, 0, 1]):
+        played = processor("random", meta_paths=["user>item>tag>item"])
+        played.process(changes[place] for place in order)
+        assert played.graph.edges.count(played.graph.edges.relations["item", "tag"]) == 1

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from stream_hucb import Processor
 from stream_hucb.config.core import POLICY_KINDS
+from stream_hucb.errors import UserError
+from stream_hucb.policies.baselines import Random
 from tests.driver import (
     PATHS,
     Driver,
@@ -227,3 +229,32 @@ def test_an_edge_that_reports_the_click_itself_does_not_leak_into_its_lesson(kin
         return driver.scores("u", ITEMS)
 
     assert after(with_edge=True) == pytest.approx(after(with_edge=False), abs=2e-6)
+
+
+@every_learner
+def test_forgetting_spares_what_was_just_learned(kind):
+    driver = trained(kind, half_life_seconds=1000)
+    driver.rounds += 1000
+    driver.teach("u", ["b"], ["b"])
+    scores = driver.scores("u", "abc")
+    assert scores["b"] > max(scores["a"], scores["c"]) + 0.02
+
+
+@every_policy
+def test_default_settings_work_from_edges_alone(kind):
+    driver = Driver(processor(kind))
+    assert driver.play("u", {}, exclude=["x"]).items == []
+    driver.processor.process([edge("item:a", "tag:t")])
+    assert [driver.play("u", {"a"}).items for _ in range(2)] == [["a"], ["a"]]
+
+
+class _FirstIsBest(Random):
+    def score(self, query):
+        return [[5] + [0] * (len(query.items) - 1)], [2]
+
+
+def test_a_custom_policys_scores_may_be_any_numbers():
+    played = processor("custom", custom=f"{__name__}:_FirstIsBest", exploration=0)
+    assert played.probabilities(request(1, candidates=["a", "b"])) == {"a": 1, "b": 0}
+    with pytest.raises(UserError, match="shape"):
+        played.probabilities(request(1, candidates=[]))

@@ -224,3 +224,40 @@ def test_an_erased_user_is_gone_and_stays_gone(kind):
         assert name not in repr(played._state.state())
         assert played.open_windows == played.graph.edges.count(0) == 0
     assert Driver(played).scores(name, "ab") == Driver(played).scores("stranger", "ab")
+
+
+def steady(start, stop):
+    """A round a second, each clicked 20 seconds later."""
+    for second in range(start, stop):
+        yield impression(second, "a", second)
+        if second - 20 >= start:
+            yield click(second - 20, "a", second)
+
+
+@pytest.mark.parametrize("jump", [3600, YEAR_2099])
+def test_a_page_of_several_requests_with_a_wrong_clock_closes_nothing(jump):
+    events = list(steady(0, 200))
+    events[150:150] = [impression(f"widget{number}", "a", jump) for number in range(5)]
+    outputs = from_a_file(events)
+    assert sum(map(sum, rewards(outputs).values())) == 180
+    assert reasons(outputs) == []
+
+
+def test_learning_goes_on_after_the_clock_was_set_far_ahead():
+    played = processor()
+    played.process([tick(YEAR_2099)])
+    outputs = played.process(with_ticks(steady(0, 600), 60, played.clock))
+    assert played.open_windows <= 62
+    assert set(map(tuple, rewards(outputs).values())) == {(1,)}
+
+
+def test_a_burst_of_old_events_does_not_turn_into_a_jump():
+    events = list(steady(0, 200))
+    events[150:150] = [impression(f"old{number}", "a", -7200) for number in range(150)]
+    assert reasons(from_a_file(events)) == []
+
+
+def test_the_cap_on_decisions_never_takes_the_newest():
+    played = processor(feedback={"shown_on": "decision", "max_open_windows": 2})
+    played.process(request(second, seconds=second, candidates=["a"]) for second in (10, 11, 9))
+    assert rewards(played.process([tick(100)])) == {"9": [0], "10": [0], "11": [0]}
