@@ -14,6 +14,7 @@ ENV PATH=/opt/stream-hucb/bin:$PATH \
     NUMBA_CACHE_DIR=/home/hucb/.cache/numba \
     PYTHONUNBUFFERED=1
 # Compiled now, so that a worker on the same type of CPU starts at once.
-RUN python -c "from stream_hucb import Processor; Processor().warm_up()"
+RUN python -c "from stream_hucb import Config, Processor; \
+    Processor(Config(policy={'meta_paths': ['user>user>item', 'user>item>tag>item']})).warm_up()"
 ENTRYPOINT ["stream-hucb"]
 CMD ["--help"]

@@ -27,6 +27,7 @@ def send(
     from stream_hucb.events.edge_lists import split_types
     from stream_hucb.events.files import read_events
     from stream_hucb.events.sources import opened
+    from stream_hucb.kafka.adoption import GRACE_MS
     from stream_hucb.kafka.clients import plain_errors
     from stream_hucb.kafka.publisher import Publisher
 
@@ -49,6 +50,10 @@ def send(
         finally:
             for topic, number in publisher.delivered.items():
                 print(f"{number:,} sent to {topic}")
+    if publisher.delivered[config.kafka.topic("requests")] and not publisher.worker_has_run:
+        log.warning(
+            "No worker has run yet. The first answers no request that is over %d s old.", GRACE_MS // 1000
+        )
     if bad:
         raise UserError(f"{bad:,} bad records were not sent")
     if not publisher.delivered:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from types import NoneType
 from typing import Any
 
 Getter = Callable[[dict[str, Any]], Any]
@@ -26,6 +27,8 @@ def _follow(value: Any, steps: tuple[str, ...]) -> Any:
             return None
         elif step.isdecimal():
             value = value[int(step)] if int(step) < len(value) else None
+        elif depth + 1 == len(steps):
+            return joined([element.get(step) if type(element) is dict else None for element in value])
         else:
             return joined([_follow(element, steps[depth:]) for element in value])
     return value
@@ -33,6 +36,7 @@ def _follow(value: Any, steps: tuple[str, ...]) -> Any:
 
 def joined(values: list[Any]) -> list[Any] | None:
     """One flat list; None if no value is there. A gap stays, so that lists read side by side stay in step."""
-    if values and all(value is None for value in values):
-        return None
+    types = set(map(type, values))
+    if list not in types:
+        return None if types == {NoneType} else values
     return [each for value in values for each in (value if type(value) is list else (value,))]

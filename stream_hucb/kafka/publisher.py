@@ -14,6 +14,7 @@ from stream_hucb.config.kafka import ROLE_OF_EVENT
 from stream_hucb.errors import UserError
 from stream_hucb.events import Click, Edge, Impression, Node, Request
 from stream_hucb.kafka import clients, topics
+from stream_hucb.kafka.journal import journal_partition
 from stream_hucb.kafka.wire import Decoder, Encoder
 
 Sendable = Node | Edge | Request | Impression | Click
@@ -32,6 +33,7 @@ class Publisher:
         self._encode = Encoder(config).encode
         with closing(clients.admin(config)) as admin:
             topics.create_missing(admin, config)
+            self.worker_has_run = any(topics.high_watermarks(admin, [journal_partition(config)]).values())
         self._producer = clients.producer(config, linger_ms=5, batch_size=256 * 1024, max_block_ms=10_000)
         self._in_flight: list[tuple[str, Any]] = []
         self.delivered: Counter[str] = Counter()

@@ -17,7 +17,8 @@ from stream_hucb.errors import UserError
 
 _TIMEOUT_SECONDS = 3
 _REST_SECONDS = 1
-_UNKNOWN_SECONDS = 30
+# Short, since a replica of the registry may hear of a new schema a moment late.
+_UNKNOWN_SECONDS = 1
 _MOST_UNKNOWN = 1000
 # The registry's own codes for "no such subject, version, schema". Any other 404 is a wrong address.
 _NOT_REGISTERED = (40401, 40402, 40403)

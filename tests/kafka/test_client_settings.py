@@ -78,3 +78,13 @@ def test_a_dead_address_fails_soon_and_logs_no_secret(load, connect, caplog):
             connect(config)
     assert time.monotonic() - started < 10
     assert SECRET not in caplog.text
+
+
+@pytest.mark.parametrize("password", ["12345", "true", "null", '{"a": 1}', "[x", " p\\ü$ "])
+def test_a_password_in_a_variable_stays_as_typed(load, monkeypatch, password):
+    for section in ("SECURITY", "REGISTRY"):
+        monkeypatch.setenv(f"STREAM_HUCB_KAFKA__{section}__PASSWORD", password)
+    kafka = load(f'{LOGIN}\nregistry.url = "http://localhost"').kafka
+    assert (
+        kafka.security.password.get_secret_value() == kafka.registry.password.get_secret_value() == password
+    )

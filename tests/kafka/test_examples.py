@@ -116,6 +116,7 @@ def test_the_compose_commands_and_then_the_web_backend(broker, prefix, tmp_path)
         rates = click_rates(command(*traffic, "--rounds", 5000, "--rate", 1000))
         assert sum(rates[-3:]) / 3 > 1.5 * rates[0]
 
+        assert "made again: 0 differ" in command("audit", "-c", settings_file(demo))
         workers.pop().stop()
         workers[0].reaches("slates_learned_total", 5000)
         clicks = workers[0].metric("clicks_joined_total")

@@ -100,6 +100,7 @@ def test_send_delivers_the_good_records_and_names_the_bad(broker, prefix, tmp_pa
     with pytest.raises(UserError, match="1 bad record"):
         command("send", tmp_path / "events.jsonl", "-c", settings_file(deployment))
     assert "events.jsonl:3" in caplog.text
+    assert "No worker has run yet" in caplog.text
     assert [each["item_id"] for each in deployment.values("clicks")] == ["7"]
     assert len(deployment.values("requests")) == 1
 
