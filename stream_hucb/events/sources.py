@@ -67,7 +67,7 @@ def json_lines(file: IO[bytes], name: str) -> Iterator[tuple[int, Any]]:
     while line := read(MAX_LINE_BYTES):
         number += 1
         try:
-            yield number, from_json(line)
+            yield number, from_json(line, cache_strings="keys")  # ids are too many for a cache
         except ValueError as error:
             if (data := _unreadable(file, line, error, f"{name}:{number}")) is not None:
                 yield number, data

@@ -10,7 +10,6 @@ from stream_hucb.events.fields import MAX_SLOTS
 from stream_hucb.events.models import unchecked
 
 _FROM_THE_TOP = [tuple(range(1, count + 1)) for count in range(MAX_SLOTS + 1)]
-_NO_DETAILS = pack(Details())
 _EXPLANATIONS = {
     "late_click": "the click came after its window closed",
     "orphan_click": "no impression with this request_id came within the window",
@@ -151,7 +150,7 @@ def _ours(
 
 
 def _theirs(shown: Shown, decided: Decided | None, window: Window, refused: list[Refused]) -> Closed:
-    details = unpack_details(shown.details or _NO_DETAILS)
+    details = Details() if shown.details is None else unpack_details(shown.details)
     if decided is not None:
         asked = unpack_details(decided.details)
         candidates = asked.candidates if details.candidates is None else details.candidates

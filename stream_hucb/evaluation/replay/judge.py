@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Judge(Learner):
         self._rows: list[list[float]] = []
 
     def meet(self, logged: Round) -> None:
-        if logged_probability(logged, self._floor is not None) is None:
+        if not logged.conditional and logged_probability(logged, self._floor is not None) is None:
             return
         slates = self.processor.distribution(self.request_of(logged))
         if logged.conditional:
@@ -54,8 +55,8 @@ class Judge(Learner):
                 row[_MATCHED] = accepted / self._floor
             if accepted:
                 self._accepted[logged.request_id] = chances
-        for item, row in zip(logged.items, rows, strict=True):
-            self._model.learn(item, int(row[_SLOT]), row[_REWARD])
+        for place, row in enumerate(rows):
+            self._model.learn(logged.items[place], int(row[_SLOT]), row[_REWARD])
         self.certain_rounds += min(logged.conditional or logged.marginal or ()) == 1
         self._timestamps.append(logged.at)
         self._rows += rows
@@ -84,19 +85,17 @@ class Judge(Learner):
         for slot, probability in enumerate(logged.conditional or ()):
             item, expected, chance = items[slot], 0.0, 0.0
             if weight:
-                chances = slates.chances(items[:slot]).tolist()
+                chances = slates.chances(items[:slot])
                 expected = weight * model.expect(slates.items, chances, slot)
-                chance = chances[slates.items.index(item)] if item in slates.items else 0.0
+                chance = chances.item(slates.items.index(item)) if item in slates.items else 0.0
             own.append(chance)
             weight, reach = min(weight * chance / probability, _HEAVIEST), reach * chance
             position = math.nan
             if logged.marginal:
                 position = min(self._marginal_chance(slates, item, slot) / logged.marginal[slot], _HEAVIEST)
             matched = weight / reach if draw < reach else 0.0
-            predicted = model.predict(item, slot)
-            rows.append(
-                [number, slot, logged.rewards[slot], predicted, expected, 1, weight, 0, position, matched]
-            )
+            predicted, reward = model.predict(item, slot, chance), logged.rewards[slot]
+            rows.append([number, slot, reward, predicted, expected, 1.0, weight, 0.0, position, matched])
         for row in rows:
             row[_SLATE] = weight
         return rows, own
@@ -140,7 +139,7 @@ class Judge(Learner):
     def _add_to_evidence(self) -> None:
         if not self._rows:
             return
-        rows = np.array(self._rows)
+        rows = np.fromiter(chain.from_iterable(self._rows), float).reshape(len(self._rows), -1)
         numbers, slots = rows[:, _ROUND].astype(int), rows[:, _SLOT].astype(int)
         table = np.zeros((rows.shape[1], len(self._timestamps), slots.max() + 1))
         table[:, numbers, slots] = rows.T

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from stream_hucb.config import Config
-from stream_hucb.entries import Clicked, Details, Entry, Shown, Ticked, pack
+from stream_hucb.entries import Clicked, Details, Entry, Flushed, Shown, Ticked, pack
 from stream_hucb.evaluation.logs.health import Health
 from stream_hucb.evaluation.logs.rounds import OTHER_POLICY
 from stream_hucb.evaluation.replay.rounds import Round
@@ -38,8 +38,8 @@ class Learner:
                 self._change_graph(step)  # type: ignore[arg-type]
 
     def finish(self) -> None:
+        self._waiting.append(Flushed())
         self._catch_up()
-        self.processor.flush()
 
     def meet(self, logged: Round) -> None:
         """The round's request has come."""
@@ -54,9 +54,10 @@ class Learner:
         slate, at = showing.round.slate, showing.at
         assert slate is not None
         request, name = self.request_of(showing.round, quietly=False), slate.request_id
-        details = Details(
-            request.k, request.candidates, request.exclude, request.context, request.item_features
-        )
+        clicked, context, features = any(slate.rewards), request.context, request.item_features
+        details = None
+        if clicked or context or features:  # only a click is judged against the other candidates
+            details = pack(Details(request.k, request.candidates, request.exclude, context, features))
         self._waiting.append(
             Shown(
                 name,
@@ -68,10 +69,10 @@ class Learner:
                 OTHER_POLICY,
                 conditional and tuple(conditional),  # type: ignore[arg-type]
                 marginal and tuple(marginal),  # type: ignore[arg-type]
-                pack(details),
+                details,
             )
         )
-        if any(slate.rewards):
+        if clicked:
             rewarded = zip(slate.items, slate.rewards, strict=True)
             self._waiting += [Clicked(name, item, at, at, reward) for item, reward in rewarded if reward]
 
