@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from kafka.errors import KafkaTimeoutError
 
@@ -43,3 +43,9 @@ def discard(close: Callable[[], object]) -> None:
     """Close a client that may be broken, or whose broker may be away."""
     with suppress(Exception):
         within(2, close)
+
+
+def discard_producer(producer: Any) -> None:
+    """Its own `close` gives up if records are unsent, and leaves it retrying them."""
+    producer._sender.force_close()
+    discard(lambda: producer.close(timeout=1))

@@ -8,11 +8,19 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
-from kafka.errors import KafkaTimeoutError, NoOffsetForPartitionError, OffsetOutOfRangeError
+from kafka.errors import (
+    CoordinatorLoadInProgressError,
+    CoordinatorNotAvailableError,
+    KafkaTimeoutError,
+    NoOffsetForPartitionError,
+    NotCoordinatorError,
+    OffsetOutOfRangeError,
+)
 from kafka.structs import MemberState
 
 from stream_hucb.config import Config
@@ -34,7 +42,13 @@ def group_id(config: Config) -> str:
 
 
 def committed_offsets(admin: Any, config: Config) -> Offsets:
-    found = admin.list_group_offsets(group_id(config))[group_id(config)]
+    for _ in range(100):  # a new cluster makes its offsets topic when first asked
+        with suppress(CoordinatorLoadInProgressError, CoordinatorNotAvailableError, NotCoordinatorError):
+            found = admin.list_group_offsets(group_id(config))[group_id(config)]
+            break
+        time.sleep(0.1)
+    else:
+        raise CoordinatorNotAvailableError(group_id(config))
     return {partition: each for partition, each in found.items() if each.offset >= 0}
 
 
@@ -178,7 +192,11 @@ class Group:
         if committed is None and partition.partition >= len(known.fresh_from):
             return 0  # added since
         if committed is None:
-            raise lost_offsets(self._config, partition.topic, "has no committed offsets any more")
+            raise lost_offsets(
+                self._config,
+                partition.topic,
+                "has lost its offsets (it was made again, or the group expired)",
+            )
         if committed.metadata not in ("", None, known.id):
             raise lost_offsets(self._config, partition.topic, "was deleted and made again")
         return int(committed.offset)

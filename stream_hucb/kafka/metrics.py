@@ -86,7 +86,7 @@ class Metrics:
     def reconnecting(self, error: Exception) -> None:
         self.beat()
         self._reconnects += 1
-        self._warn("starting again from what Kafka holds", cause=str(error) or repr(error))
+        self._warn("starting again from what Kafka holds", kind=type(error).__name__, cause=str(error))
 
     def count(self, work: Work) -> None:
         now = now_ms()
@@ -129,8 +129,9 @@ class Metrics:
         return self._counts - self._history[0][1]
 
     def _warn(self, message: str, every: float = _WARN_SECONDS, **fields: Any) -> None:
-        if message not in self._warned_at or time.monotonic() - self._warned_at[message] >= every:
-            self._warned_at[message] = time.monotonic()
+        key = message + fields.get("kind", "")
+        if key not in self._warned_at or time.monotonic() - self._warned_at[key] >= every:
+            self._warned_at[key] = time.monotonic()
             log.warning(message, extra=fields)
 
     def collect(self) -> Iterator[Metric]:

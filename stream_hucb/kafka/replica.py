@@ -4,6 +4,8 @@ import logging
 from contextlib import closing
 from typing import Any
 
+from msgspec.structs import replace
+
 from stream_hucb.config import Config
 from stream_hucb.entries import FORMAT_VERSION, GraphLoaded, Started
 from stream_hucb.errors import UserError
@@ -39,13 +41,13 @@ class Replica:
         if batch.adoption:
             self._adopt(batch.adoption)
         if entries and type(entries[-1]) is GraphLoaded:
-            self.place.graph_loaded = True
+            self.place = replace(self.place, graph_loaded=True)
         results = self.processor.apply(entries) if entries else []
-        self.place.offset = batch.next_offset
+        self.place = replace(self.place, offset=batch.next_offset)
         return results
 
     def _adopt(self, adoption: Adoption) -> None:
-        self.place.inputs = self.place.inputs | adoption.inputs
+        self.place = replace(self.place, inputs=self.place.inputs | adoption.inputs)
         self.saved_at = self.saved_at or adoption.time
 
     def _check_beginning(self, batch: Batch) -> None:
@@ -58,7 +60,7 @@ class Replica:
         if first.format_version > FORMAT_VERSION:
             raise UserError(f"{journal} was started by a newer release (format {first.format_version})")
         _check_settings(config, first.settings)
-        self.place.settings = first.settings
+        self.place = replace(self.place, settings=first.settings)
 
 
 def _check_settings(config: Config, fixed: dict[str, Any]) -> None:

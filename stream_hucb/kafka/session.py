@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from typing import Self
 
 from kafka import TopicPartition
+from kafka.errors import KafkaTimeoutError
 
 from stream_hucb.config import Config
 from stream_hucb.entries import GraphLoaded, Progressed
@@ -16,10 +17,10 @@ from stream_hucb.kafka.clock import SURVEY_SECONDS, FeedbackClock, Surveyor, now
 from stream_hucb.kafka.faults import Gap, discard
 from stream_hucb.kafka.group import Group, committed_offsets
 from stream_hucb.kafka.handling import Handler, Work
+from stream_hucb.kafka.hanging import end_hanging, reopen
 from stream_hucb.kafka.journal import Follower, journal_partition, to_records
 from stream_hucb.kafka.metrics import Metrics
 from stream_hucb.kafka.replica import Replica
-from stream_hucb.kafka.transactions import Transactions
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ _IDLE_AFTER_SECONDS = 90
 _IDLE_TICK_SECONDS = 5
 # Brokers look for timed-out transactions every 10 s.
 _ABORT_SECONDS = 12
+_STUCK_SECONDS = 60
 
 
 class Session:
@@ -42,7 +44,9 @@ class Session:
         self._clock = FeedbackClock(self._inputs)
         self._stack = ExitStack()
         self._loading = False
-        self._ticked_at, self._busy_at = 0.0, time.monotonic()
+        self._ticked_at = 0.0
+        # When the journal last gave anything, and anything but the clock.
+        self._moved_at = self._busy_at = time.monotonic()
 
     def __enter__(self) -> Self:
         return self
@@ -59,7 +63,7 @@ class Session:
         journal = topics.require(self._admin, [self._journal.topic])
         if journal[self._journal.topic].id != self._replica.place.journal_id:
             raise Gap(f"the journal, {self._journal.topic}, was deleted and recreated while this worker ran")
-        self._transactions = Transactions(config, transactional_id)
+        self._transactions = reopen(config, self._admin, transactional_id)
         defer(self._transactions.close)
         self._follower = Follower(config, self._replica.place.offset)
         defer(self._follower.close)
@@ -84,10 +88,8 @@ class Session:
     def step(self) -> None:
         self._group.poll(_POLL_MS if self._follower.drained else 0, self._held())
         near_the_end = self._follow()
-        pause = (
-            SURVEY_SECONDS if time.monotonic() - self._busy_at < _IDLE_AFTER_SECONDS else _IDLE_TICK_SECONDS
-        )
-        if ticking := time.monotonic() - self._ticked_at >= pause:
+        idle = time.monotonic() - self._busy_at > _IDLE_AFTER_SECONDS
+        if ticking := time.monotonic() - self._ticked_at >= (_IDLE_TICK_SECONDS if idle else SURVEY_SECONDS):
             self._ticked_at = time.monotonic()
         if near_the_end and self._group.positions and (ticking or self._group.waiting):
             self._work(ticking)
@@ -125,7 +127,7 @@ class Session:
         self._metrics.count(work)
 
     def _commit(self, work: Work) -> None:
-        journaled = to_records(self._config, work.entries) if work.entries else []
+        journaled = to_records(self._config, work.entries)
         self._transactions.commit(journaled + work.outgoing, self._group.take_offsets(), self._group.metadata)
 
     def _follow(self) -> bool:
@@ -138,6 +140,8 @@ class Session:
             self._apply()
         if self._replica.place.offset >= self._pursued.ends[self._journal]:
             self._current_at, self._pursued = self._pursued.time, self._surveyor.latest()
+        elif self._is_stale() and time.monotonic() - self._moved_at > self._config.worker.failover_seconds:
+            raise KafkaTimeoutError("the end of the journal stays out of reach")
         return not self._is_stale()
 
     def _staleness(self) -> float:
@@ -150,14 +154,23 @@ class Session:
     def _apply(self, wait_seconds: float = 0) -> None:
         for batch in self._follower.batches(wait_seconds):
             self._replica.apply(batch)
+            self._moved_at = time.monotonic()
             if batch.entries and type(batch.entries[0]) is not Progressed:
                 self._busy_at = time.monotonic()
 
     def _catch_up(self) -> None:
         end = topics.high_watermarks(self._admin, [self._journal])[self._journal]
+        self._moved_at = checked_at = time.monotonic()
         while self._replica.place.offset < end:
             self._apply(wait_seconds=0.1)
             self._pulse()
+            if time.monotonic() - max(self._moved_at, checked_at) > self._config.worker.failover_seconds:
+                end_hanging(self._config, self._admin)
+                checked_at = time.monotonic()
+            if time.monotonic() - self._moved_at > _STUCK_SECONDS + self._config.worker.failover_seconds:
+                raise KafkaTimeoutError(
+                    f"the journal gives nothing after offset {self._replica.place.offset}"
+                )
 
     def _pulse(self) -> bool:
         """For long waits: show that we live, and raise if the broker has gone."""

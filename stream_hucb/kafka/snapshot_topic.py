@@ -18,7 +18,7 @@ from stream_hucb.config import Config
 from stream_hucb.errors import UserError
 from stream_hucb.kafka import clients, topics
 from stream_hucb.kafka.clock import now_ms
-from stream_hucb.kafka.faults import discard
+from stream_hucb.kafka.faults import discard, discard_producer
 from stream_hucb.kafka.journal import Input, Trimmed, journal_partition, read_range
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class Damaged(UserError):
     """A snapshot's chunks are not what its manifest says."""
 
 
-class Place(msgspec.Struct):
+class Place(msgspec.Struct, frozen=True):
     """Where in a deployment's history a state stands."""
 
     journal_id: str
@@ -185,7 +185,7 @@ class _Sender:
         return int(future.get(_SEND_SECONDS).offset)
 
     def close(self) -> None:
-        discard(lambda: self._producer.close(timeout=0.1))
+        discard_producer(self._producer)
 
 
 def seed_deployment(config: Config, snapshot: bytes) -> Manifest:

@@ -4,7 +4,6 @@ A forked child has the state as it was at the fork, at no cost but the pages tha
 the state into a pipe, and a thread of ours uploads from there.
 """
 
-import copy
 import gc
 import logging
 import os
@@ -62,7 +61,7 @@ class Snapshotter:
             return max((each.time for each in store.manifests()), default=0)
 
     def _take(self, replica: Replica) -> Future[int]:
-        place, child = copy.copy(replica.place), _Child(replica.processor)
+        place, child = replica.place, _Child(replica.processor)
         return in_background(lambda: self._upload(child, place))
 
     def _upload(self, child: "_Child", place: Place) -> int:

@@ -135,6 +135,8 @@ def check_state_topics(admin: Any, config: Config) -> None:
         raise UserError(f"{snapshots} needs {SNAPSHOT_PARTITIONS} partitions, not {found[snapshots].size}")
     resources = [ConfigResource("TOPIC", name, list(_NO_RETENTION)) for name in found]
     for name, settings in admin.describe_configs(resources, config_filter="all")["topic"].items():
+        if not settings:
+            raise UserError(f"cannot read the settings of {name}: allow DescribeConfigs on it")
         wrong = [key for key, value in _NO_RETENTION.items() if settings[key]["value"] != value]
         if wrong:
             changes = ",".join(f"{key}={_NO_RETENTION[key]}" for key in wrong)

@@ -9,7 +9,7 @@
 After any error the result is unknown, and the caller must start again from what Kafka holds.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from kafka import OffsetAndMetadata, TopicPartition
@@ -18,7 +18,7 @@ from kafka.errors import IllegalStateError, MessageSizeTooLargeError
 from stream_hucb.config import Config
 from stream_hucb.errors import UserError
 from stream_hucb.kafka import clients
-from stream_hucb.kafka.faults import discard, within
+from stream_hucb.kafka.faults import discard, discard_producer, within
 
 Offsets = Mapping[TopicPartition, OffsetAndMetadata]
 
@@ -58,16 +58,31 @@ class Transactions:
 
     def commit(self, records: Iterable[Outgoing], offsets: Offsets, group: Any) -> None:
         """`group` is the consumer's group metadata from when the input was polled: it fences a zombie."""
-        if self._failed:
-            raise IllegalStateError("this producer has failed before")
-        self._failed = True
-        within(self._patience, lambda: self._commit(records, offsets, group))
-        self._failed = False
+        self._guarded(lambda: self._commit(records, offsets, group))
+
+    def mark(self, partitions: Iterable[TopicPartition], group_id: str, commit: bool) -> None:
+        """Write nothing but the end of a transaction, to these partitions and to the group's offsets."""
+
+        def run() -> None:
+            self._producer.begin_transaction()
+            for partition in partitions:
+                self._producer._transaction_manager.maybe_add_partition_to_transaction(partition)
+            self._producer.send_offsets_to_transaction({}, group_id)
+            (self._producer.commit_transaction if commit else self._producer.abort_transaction)()
+
+        self._guarded(run)
 
     def close(self) -> None:
         if self._failed:
             discard(self._producer.abort_transaction)  # frees readers before the timeout would
-        discard(lambda: self._producer.close(timeout=0.1))
+        discard_producer(self._producer)
+
+    def _guarded(self, transaction: Callable[[], None]) -> None:
+        if self._failed:
+            raise IllegalStateError("this producer has failed before")
+        self._failed = True
+        within(self._patience, transaction)
+        self._failed = False
 
     def _commit(self, records: Iterable[Outgoing], offsets: Offsets, group: Any) -> None:
         producer, send = self._producer, self._producer.send

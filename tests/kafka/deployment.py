@@ -155,10 +155,10 @@ class Deployment:
             future.result()
         eventually(lambda: not {self.topic(role) for role in roles} & self.admin.list_topics().topics.keys())
 
-    def empty(self, role):
+    def empty(self, role, only=None):
         ends = [TopicPartition(each.topic, each.partition, -1) for each in self.partitions(role)]
-        for future in self.admin.delete_records(ends).values():
-            future.result()
+        for future in self.admin.delete_records(ends if only is None else [ends[only]]).values():
+            future.result(60)
 
     def partitions(self, role):
         found = self.admin.list_topics(timeout=60).topics[self.topic(role)].partitions

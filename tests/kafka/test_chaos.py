@@ -8,7 +8,7 @@ import time
 import pytest
 from confluent_kafka.admin import NewPartitions
 
-from tests.kafka.deployment import Deployment, now
+from tests.kafka.deployment import Deployment, eventually, now
 from tests.kafka.traffic import BAD, Traffic, graph, request
 from tests.kafka.verifier import faults
 
@@ -104,13 +104,35 @@ def test_workers_come_and_go_while_partitions_are_added(deployment):
     assert faults(deployment) == {}
 
 
-def test_work_resumes_after_the_broker_was_away_for_longer_than_every_timeout(make_broker, prefix, tmp_path):
+FREEZE_IN_A_TRANSACTION_ON_SIGUSR1 = """
+import os, signal, kafka
+original, asked = kafka.KafkaProducer.commit_transaction, []
+signal.signal(signal.SIGUSR1, lambda *_: asked.append(True))
+def commit(self):
+    if asked and asked.pop():
+        os.write(2, b'{"message": "frozen"}\\n')
+        os.kill(os.getpid(), signal.SIGSTOP)
+    original(self)
+kafka.KafkaProducer.commit_transaction = commit
+"""
+
+
+def test_work_resumes_after_a_broker_crash_that_leaves_transactions_hanging(make_broker, prefix, tmp_path):
     with make_broker() as broker, Deployment(broker.address, prefix, tmp_path) as deployment:
-        worker = deployment.start().ready()
+        workers = worker, victim = [
+            deployment.start(sabotage=FREEZE_IN_A_TRANSACTION_ON_SIGUSR1) for _ in range(2)
+        ]
+        worker.ready()
         with Traffic(deployment, rate=100) as traffic:
-            traffic.flows()
+            for each in workers:
+                each.reaches("decisions_total", 20)
+            for each in workers:
+                each.signal(signal.SIGUSR1)
+            eventually(lambda: all(each.logged("frozen") for each in workers))
             broker.stop()
-            worker.until(lambda: worker.metric("reconnects_total") >= 2)
+            victim.kill()
+            worker.signal(signal.SIGCONT)
+            worker.until(lambda: worker.logged("disconnected"))
             assert (worker.get("/live")[0], worker.get("/ready")[0]) == (200, 503)
             broker.start()
             traffic.flows()
