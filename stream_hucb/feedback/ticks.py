@@ -26,7 +26,7 @@ _MOST_BEHIND = 100
 
 class _Ticker:
     def __init__(self, window_ms: float, clock: int) -> None:
-        # The last tick, in the file's time. Ticks cannot go back, so they run `_offset` ahead of it if need be.
+        # The last tick, in the file's time. Ticks cannot go back, so they may run `_offset` ahead of it.
         self._clock, self._offset = clock, 0
         self._step = min(window_ms / _TICKS_PER_WINDOW, _LONGEST_STEP_MS)
         self._believed = window_ms * _BELIEVED_SHARE_OF_WINDOW
