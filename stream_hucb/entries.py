@@ -72,6 +72,8 @@ class Decided(_Record, tag=3):
     # For a policy with several rankers: slot by slot, the chance that each would have chosen the item.
     votes: tuple[float, ...]
     reasons: list[dict[str, float]] | None
+    # What the policy noted about the slots, to learn from when their window closes.
+    notes: bytes = b""
 
 
 class Shown(_Record, tag=4):

@@ -66,6 +66,7 @@ class Closed(msgspec.Struct, gc=False):
     contextual: bool
     # As in `Decided`, for the shown slots; None for another system's slate.
     votes: tuple[float, ...] | None
+    notes: bytes = b""
 
     def outcome(self) -> Outcome:
         details = unpack_details(self.details)
@@ -146,6 +147,7 @@ def _ours(
         decided.details,
         decided.contextual,
         votes,
+        decided.notes,
     )
 
 

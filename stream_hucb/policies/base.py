@@ -49,6 +49,8 @@ class Lesson(msgspec.Struct, gc=False):
     # With several rankers and known probabilities: per slot, its probability, and each ranker's vote for it.
     probabilities: tuple[float, ...] = ()
     votes: tuple[float, ...] = ()
+    # The policy's `notes` on the whole decision, if the slate was its own.
+    notes: bytes = b""
 
 
 class Policy(ABC):
@@ -82,6 +84,10 @@ class Policy(ABC):
 
     def forget_user(self, user: int) -> None:  # noqa: B027
         """Drop all that is kept for this user."""
+
+    def notes(self, places: list[int]) -> bytes:
+        """What to hand back in the lesson, if these places of the query scored last make up the slate."""
+        return b""
 
     def explain(self, query: Query) -> list[dict[str, float]]:
         """For each item, named parts that add up to its score."""

@@ -69,14 +69,16 @@ class Decider:
         slates = self.slates(request, key)
         eligible = slates.items
         slots = slates.draw_slots(request.k, key)
+        places = [int(slot[PLACE]) for slot in slots]
+        notes = self._model.policy.notes(places)
         if len(slots) == 1:
             (slot,) = slots
-            items: tuple[str, ...] = (eligible[int(slot[PLACE])],)
+            items: tuple[str, ...] = (eligible[places[0]],)
             probabilities: tuple[float, ...] = (slot[PROBABILITY],)
             scores: tuple[float, ...] = (slot[SCORE],)
             votes = tuple(slot[FIRST_VOTE:]) if len(slot) > FIRST_VOTE + 1 else ()
         else:
-            items = tuple([eligible[int(slot[PLACE])] for slot in slots])
+            items = tuple([eligible[place] for place in places])
             probabilities = tuple([slot[PROBABILITY] for slot in slots])
             scores = tuple([slot[SCORE] for slot in slots])
             votes = tuple(
@@ -100,6 +102,7 @@ class Decider:
             bool(context or features),
             votes,
             self._reasons(request, items) if request.explain else None,
+            notes,
         )
 
     @staticmethod

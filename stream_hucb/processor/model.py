@@ -84,6 +84,7 @@ class Model:
             if user == DELETED:
                 return
         lesson = Lesson(user, items, rewards, positions, time, slate.timestamp)
+        lesson.notes = slate.notes
         if slate.contextual:
             details = unpack_details(slate.details)
             lesson.context, lesson.features = details.context, self.features(names, details.item_features)
