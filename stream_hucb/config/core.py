@@ -47,6 +47,10 @@ class C3ucbSettings(Section):
     context_dimensions: int = Field(16, ge=0, le=32)
 
 
+class FusedSettings(Section):
+    optimism: Scale = 1.0
+
+
 class PolicySettings(Section):
     kind: PolicyKind = "hucb"
     meta_paths: tuple[str, ...] = Field((), max_length=32)
@@ -57,6 +61,7 @@ class PolicySettings(Section):
     objective: Literal["disjunctive", "conjunctive"] = "disjunctive"
     oracle: ImportPath | None = None
     custom: ImportPath | None = None
+    fused: FusedSettings = FusedSettings()
     hucb: HucbSettings = HucbSettings()
     c3ucb: C3ucbSettings = C3ucbSettings()
 

@@ -15,7 +15,13 @@ from stream_hucb.errors import UserError, describe
 _PROCESSOR_SECTIONS = {"seed", "policy", "graph", "feedback", "catalogue"}
 
 # `apply` never reads these, so workers may differ in them.
-_DECISION_ONLY = {"policy.exploration", "policy.oracle", "policy.c3ucb.radius_scale", "catalogue.shortlist"}
+_DECISION_ONLY = {
+    "policy.exploration",
+    "policy.oracle",
+    "policy.fused.optimism",
+    "policy.c3ucb.radius_scale",
+    "catalogue.shortlist",
+}
 
 
 class Config(Section):

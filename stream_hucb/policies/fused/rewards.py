@@ -1,0 +1,46 @@
+"""Any rewards as targets of a logistic model, by a linear map that leaves 0 and 1 as they are.
+
+The unit is the second largest of the latest rewards that were not zero, so one outlier changes nothing.
+Zero is lifted only as far as negative rewards need, so a rare one does not shift every target.
+"""
+
+import numpy as np
+
+from stream_hucb.kernels.jit import Floats, kernel
+
+_KEPT = 256
+_UNIT, _NONZERO, _SHOWS, _MEAN_LOSS, _MEAN, _MEAN_SQUARE, _FIRST_KEPT = range(7)
+_LONGEST_MEAN = 4096
+_HEADROOM = 4.0
+_MOST_WEIGHT = 16.0
+
+
+def new_scale() -> Floats:
+    return np.zeros(_FIRST_KEPT + _KEPT)
+
+
+@kernel
+def _keep(scale: Floats, size: float) -> None:
+    place = _FIRST_KEPT + int(scale[_NONZERO]) % _KEPT
+    scale[_NONZERO] += 1
+    if scale[place] != size:
+        scale[place], first, second = size, 0.0, 0.0
+        for kept in scale[_FIRST_KEPT:]:
+            first, second = max(first, kept), max(second, min(first, kept))
+        scale[_UNIT] = second or first
+
+
+@kernel
+def to_target(scale: Floats, reward: float) -> tuple[float, float]:
+    """The target in [-1, 1], and its weight: small rewards are less noisy than clicks of the same mean."""
+    if reward:
+        _keep(scale, abs(reward))
+    scale[_SHOWS] += 1
+    step = 1 / min(scale[_SHOWS], _LONGEST_MEAN)
+    share = min(max(reward / scale[_UNIT], -1.0), 1.0) if reward else 0.0
+    scale[_MEAN_LOSS] += step * (max(-share, 0.0) - scale[_MEAN_LOSS])
+    lift = min(_HEADROOM * scale[_MEAN_LOSS], 1.0)
+    target = (share + lift) / (1 + lift)
+    scale[_MEAN] += step * (abs(target) - scale[_MEAN])
+    scale[_MEAN_SQUARE] += step * (target * target - scale[_MEAN_SQUARE])
+    return target, min((scale[_MEAN] + 1e-9) / (scale[_MEAN_SQUARE] + 1e-9), _MOST_WEIGHT)
