@@ -2,14 +2,13 @@
 
 python -m benchmarks.replay_speed --data DIR [--rounds N] [--growth]
 
-Each side runs in this process, three times in turn, and its least CPU time counts. Start-up is left out:
-ours is the time to read the items and one round. `--growth` runs the command on a log and on one ten times
-as long instead, and gives time and peak memory.
+Each side runs in this process, three times in turn, and its least time counts. Our time for the items and
+one round is start-up, and is taken off. `--growth` instead runs the command on a log and on one ten times
+as long, and gives time and peak memory.
 """
 
 import argparse
 import json
-import os
 import random
 import subprocess
 import sys
@@ -29,7 +28,17 @@ from stream_hucb.evaluation.simulation.public_data import load_dataset
 from stream_hucb.evaluation.simulation.world import START
 
 ROUND_MILLISECONDS = 10
-SETTINGS = "[policy]\nkind = 'linucb'\nfeature_dimensions = 10\n[feedback]\nwindow_seconds = 60\nclosed_seconds = 60\n"
+SETTINGS = """
+policy = { kind = "linucb", feature_dimensions = 10 }
+feedback = { window_seconds = 60, closed_seconds = 60 }
+"""
+# A child starts with its parent's peak memory, so a small process of its own has to start it.
+METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(f"{used.ru_utime + used.ru_stime:.1f} | {used.ru_maxrss / 1024:.0f}")
+"""
 
 
 def uniform_rounds(world: PoolWorld, rounds: int) -> Iterator[tuple[str, list[str], int, float]]:
@@ -42,9 +51,10 @@ def uniform_rounds(world: PoolWorld, rounds: int) -> Iterator[tuple[str, list[st
         yield request.user_id, request.candidates, shown, reward
 
 
-def write_ours(path: Path, world: PoolWorld, rounds: int) -> Path:
+def write_ours(path: Path, world: PoolWorld, rounds: int, edges: bool = False) -> Path:
     with path.open("w") as file:
-        file.writelines(f"{node.model_dump_json()}\n" for node in world.graph() if node.type == "node")
+        graph = (change for change in world.graph() if edges or change.type == "node")
+        file.writelines(f"{change.model_dump_json()}\n" for change in graph)
         for number, (user, candidates, shown, reward) in enumerate(uniform_rounds(world, rounds)):
             keys = {"request_id": f"r{number}", "timestamp": START + number * ROUND_MILLISECONDS}
             item, chance = candidates[shown], 1 / len(candidates)
@@ -95,10 +105,8 @@ def growth(folder: Path, world: PoolWorld, rounds: int) -> None:
     for count in (1, rounds, 10 * rounds):
         log = write_ours(folder / "log.jsonl", world, count)
         command = [sys.executable, "-m", "stream_hucb", "replay", log, "-c", folder / "settings.toml"]
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        assert status == 0
-        print(f"| {count:,} | {usage.ru_utime + usage.ru_stime:.1f} | {usage.ru_maxrss / 1024:.0f} |")
+        used = subprocess.check_output([sys.executable, "-c", METER, *command], text=True)
+        print(f"| {count:,} | {used.strip()} |")
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from stream_hucb.config import Config
 from stream_hucb.errors import describe
 from stream_hucb.events.edge_lists import read_edges, split_types
 from stream_hucb.events.fields import Id, Timestamp
-from stream_hucb.events.mapping import Mapper
+from stream_hucb.events.mapping import EXPORTED, Mapper
 from stream_hucb.events.models import Decision, Event, Outcome, Output, Rejected
 from stream_hucb.events.parsing import parse_event, reject
 from stream_hucb.events.sources import Source, avro_records, json_lines, kind_of, name_of, opened
@@ -47,6 +47,7 @@ def read_records(
     mapper = Mapper(config)
     topic, mapped = mapper.topic_of(name), bool(config.inputs)
     read = avro_records if kind_of(file, name) == "avro" else json_lines
+    has_impressions = False
     for number, record in read(file, name):
         if type(record) is not dict:
             detail = "not a JSON object: write one object a line"
@@ -55,9 +56,13 @@ def read_records(
             )
             continue
         events: Iterable[Event | Output]
-        if record.get("type") in _OUTPUT_TYPES and topic is None:
-            events = (_parse_output(record),) if outputs else ()
+        kind = record.get("type")
+        if kind in _OUTPUT_TYPES and (topic is None or EXPORTED in record):
+            # An export derives its outcomes and rejections from the impressions and clicks beside them.
+            derived = has_impressions and kind != "decision" and EXPORTED in record
+            events = (_parse_output(record),) if outputs and not derived else ()
         else:
+            has_impressions = has_impressions or kind == "impression"
             events = mapper.events(record, topic) if mapped else (parse_event(record),)
         for event in events:
             if type(event) is Rejected and event.source is None:

@@ -14,6 +14,7 @@ from stream_hucb.events.parsing import reject
 from stream_hucb.events.sources import MAX_LINE_BYTES, kind_of
 
 _PARQUET_ROWS = 20_000
+_EXCEL_HINT = re.compile("sep=.")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
@@ -63,8 +64,8 @@ class TableFile:
         lines = self._lines(file)
         opening = []
         for line in lines:
-            opening.append(line)
-            if line.strip():
+            opening.append("" if _EXCEL_HINT.fullmatch(line.rstrip("\r\n")) else line)
+            if opening[-1].strip():
                 break
         separator = max(",;\t|", key="".join(opening[-1:]).count)
         reader = csv.reader(chain(opening, lines), delimiter=separator, skipinitialspace=True, strict=True)

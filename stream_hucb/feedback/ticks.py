@@ -24,11 +24,16 @@ _MOST_HELD = 1000
 _MOST_BEHIND = 100
 
 
+def tick_interval(window_ms: float) -> float:
+    """The least milliseconds between two ticks."""
+    return min(window_ms / _TICKS_PER_WINDOW, _LONGEST_STEP_MS)
+
+
 class _Ticker:
     def __init__(self, window_ms: float, clock: int) -> None:
         # The last tick, in the file's time. Ticks cannot go back, so they may run `_offset` ahead of it.
         self._clock, self._offset = clock, 0
-        self._step = min(window_ms / _TICKS_PER_WINDOW, _LONGEST_STEP_MS)
+        self._step = tick_interval(window_ms)
         self._believed = window_ms * _BELIEVED_SHARE_OF_WINDOW
         self._far = max(_FAR_MS, _FAR_WINDOWS * window_ms)
         self._held: deque[_Timed] = deque()

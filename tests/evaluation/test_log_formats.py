@@ -227,3 +227,10 @@ def test_decision_service_samples(data_dir, name, rounds):
 def test_a_row_of_totals_adds_no_candidate(tmp_path, clean):
     (tmp_path / "log.csv").write_text(SAVED["no candidates.csv"] + ",,,Total,30,25\n")
     assert estimates(tmp_path / "log.csv") == clean
+
+
+def test_an_export_counts_a_late_click_once(tmp_path):
+    late = {"type": "click", "request_id": "r0", "item_id": "a", "timestamp": START + 900_000}
+    listed = {"type": "rejected", "reason": "late_click", "detail": "", "original": json.dumps(late)}
+    log = write(tmp_path / "log", [event | {"journal_position": 1} for event in [*EVENTS, late, listed]])
+    assert judge(log)["health"]["problems"] == {"late_click": 1}

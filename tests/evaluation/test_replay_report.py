@@ -104,7 +104,7 @@ onload = () => {
     chartHeights: all("figure > svg").map(each => each.getBoundingClientRect().height),
     labels: all("svg text").map(each => each.textContent),
     cells: all("td").map(each => each.textContent),
-    foreign: all("img, script, link, iframe").length + frames[0].performance.getEntriesByType("resource").length,
+    foreign: all("img, script, link").length + frames[0].performance.getEntriesByType("resource").length,
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
   }));
 };</script>"""

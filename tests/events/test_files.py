@@ -49,6 +49,7 @@ def test_inputs_map_records():
         ("", "source_type,source_id,target_type,target_id,weight\nitem,007,tag,rock,0.5\n"),
         ("", "\ufeffItem ID;Tag ID;Weight\r\n\r\n007;rock;0,5\r\n"),
         ("", "note,item_id,tag_id,weight\nx,007,rock,0.5\n"),
+        ("", "sep=;\nitem;tag;weight\n007;rock;0.5\n"),
         ("", ",item,tag,weight\n0,007,rock,0.5\n"),
         ("", "itemID\ttagID\tweight\n007\trock\t0.5"),
         ("item:tag=", "007\trock\t0.5\n"),

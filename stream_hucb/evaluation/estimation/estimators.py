@@ -149,6 +149,7 @@ def _conclude(
         fall=max(own.fall, logged.rise),
     )
     least, most = (end * float(_shown(evidence) @ slots) / rounds for end in evidence.reward_range)
+    most = min(most, evidence.most_in_a_round)
     share = _effective_share(evidence, weighting, slots)
     return Estimate(
         _interval(evidence, own, rounds).within(least, most),

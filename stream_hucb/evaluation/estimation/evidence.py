@@ -60,6 +60,7 @@ class Evidence:
         self.weightings: set[Weighting] = set(Weighting)  # those that every round had
         self._products = np.zeros((0, 0))
         self._least_reward = self._most_reward = 0.0
+        self._most_in_a_round = 0.0
         self._checkpoints: list[Checkpoint] = []
         self._stride = 1
         self._timestamp = 0
@@ -69,6 +70,11 @@ class Evidence:
         """What one slot can earn: the range seen, and up to 1 while few rewards have been."""
         known = self.rewarded >= _REWARDS_THAT_SHOW_THE_SCALE
         return self._least_reward, self._most_reward if known else max(self._most_reward, 1.0)
+
+    @property
+    def most_in_a_round(self) -> float:
+        """What a whole slate can earn, once enough rewards have been seen. Users may stop at one click."""
+        return self._most_in_a_round if self.rewarded >= _REWARDS_THAT_SHOW_THE_SCALE else np.inf
 
     @property
     def checkpoints(self) -> list[Checkpoint]:
@@ -98,6 +104,7 @@ class Evidence:
         self.largest_correction = max(self.largest_correction, float(correction.max()))
         self._least_reward = min(self._least_reward, float(rounds.rewards.min()))
         self._most_reward = max(self._most_reward, float(rounds.rewards.max()))
+        self._most_in_a_round = max(self._most_in_a_round, float(rounds.rewards.clip(0).sum(axis=1).max()))
         self._timestamp = int(rounds.timestamps[-1])
 
     def total(self, form: Floats) -> float:

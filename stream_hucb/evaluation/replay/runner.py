@@ -72,6 +72,8 @@ def warm(log: Log, config: Config) -> tuple[Processor, Health]:
 
 
 def _judge(log: Log, config: Config, mode: Mode, uniform: bool, policies: Policies) -> Result:
+    for _, own in policies:
+        Processor(own)  # refuses unfit settings before any long reading
     floor = log.read(config, partial(_least_probability, config, uniform)) if mode == "online" else None
 
     def judge_all(events: Iterator[Timed], health: Health) -> Result:

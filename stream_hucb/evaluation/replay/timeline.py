@@ -29,6 +29,7 @@ from stream_hucb.events import (
     reject,
 )
 from stream_hucb.feedback import Closed
+from stream_hucb.feedback.ticks import tick_interval
 from stream_hucb.feedback.windows import Windows
 
 _BATCH = 256
@@ -49,7 +50,7 @@ class Timeline:
     def __init__(self, settings: FeedbackSettings, uniform: bool, health: Health) -> None:
         self._windows = Windows(settings)
         self._uniform, self._health = uniform, health
-        self._interval = min(settings.window_seconds * 1000 / 60, 1000)
+        self._interval = tick_interval(settings.window_seconds * 1000)
         self._patience = max(settings.decision_seconds, settings.window_seconds) * 1000
         self._rounds: dict[str, Round] = {}
         self._held: deque[Step] = deque()
