@@ -17,7 +17,7 @@ from stream_hucb.evaluation.simulation.loop import play
 from stream_hucb.evaluation.simulation.pools import PoolWorld
 from stream_hucb.evaluation.simulation.public_data import load_dataset
 
-KINDS = ["popularity", "linucb", "hucb", "c3ucb"]
+KINDS = ["popularity", "linucb", "hucb", "c3ucb", "fused"]
 CANDIDATES = 25
 RUNS = 8
 

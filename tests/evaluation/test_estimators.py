@@ -103,4 +103,4 @@ def test_intervals_cover_the_truth(logger, k):
 
 def test_a_slate_earns_no_more_than_any_round_did():
     rewards = np.eye(4)[np.arange(400) % 4]
-    assert estimate_all(evidence_of(np.full((400, 4), 0.1), rewards))["snips"].level.high == 1
+    assert estimate_all(evidence_of(np.full((400, 4), 0.1), rewards))["ips"].level.high == 1
