@@ -12,8 +12,8 @@ from stream_hucb.events import Request
 from stream_hucb.events.models import unchecked
 from stream_hucb.kafka import clients, topics
 from stream_hucb.kafka.faults import Gap
-from stream_hucb.kafka.journal import journal_partition, read_journal
-from stream_hucb.kafka.replica import restore
+from stream_hucb.kafka.journal import Trimmed, journal_partition, read_journal
+from stream_hucb.kafka.replica import Replica, restore
 from stream_hucb.kafka.snapshot_topic import Damaged, SnapshotTopic
 from stream_hucb.processor import Processor
 from stream_hucb.snapshot import SnapshotError
@@ -26,23 +26,31 @@ class History:
 
     def __init__(self, config: Config, oldest: bool = True) -> None:
         self._config = config
-        replica, journal = restore(config, oldest), journal_partition(config)
-        with closing(clients.consumer(config)) as consumer:
+        while True:
+            with suppress(Trimmed):  # a worker trimmed the journal just then, so there is a later start
+                self._begin(restore(config, oldest))
+                return
+
+    def _begin(self, replica: Replica) -> None:
+        journal = journal_partition(self._config)
+        with closing(clients.consumer(self._config)) as consumer:
             self._end = consumer.end_offsets([journal])[journal]
         # Whether the state at the start holds anything that the retained journal does not.
         self.from_snapshot = replica.started or replica.seed is not None
         if not replica.started:
-            for batch in read_journal(config, replica.place.offset, self._end):
-                replica.apply(batch)  # checks the settings against the first entry's
-                break
-            else:
+            first = next(read_journal(self._config, replica.place.offset, self._end), None)
+            if first is None:
                 raise UserError(f"{journal.topic} is empty: no worker has run with this prefix")
+            replica.apply(first)  # checks the settings against the first entry's
         self.processor, self._start = replica.processor, replica.place.offset
 
     def entries(self) -> Iterator[Entry]:
         """The same ones at each call. The caller applies them."""
-        for batch in read_journal(self._config, self._start, self._end):
-            yield from batch.entries
+        try:
+            for batch in read_journal(self._config, self._start, self._end):
+                yield from batch.entries
+        except Trimmed as error:
+            raise Trimmed(f"{error}: it was trimmed while being read, so run this again") from None
 
 
 def present_state(config: Config) -> Processor:
@@ -56,6 +64,8 @@ def present_state(config: Config) -> Processor:
         history = History(config, oldest=False)
         for entry in history.entries():
             history.processor.apply((entry,))
+    except Trimmed:
+        return present_state(config)
     except Gap as gap:
         return _newest_snapshot(config, gap)
     return history.processor

@@ -83,6 +83,11 @@ def test_a_trimmed_journal_is_exported_with_its_graph(broker, prefix, tmp_path):
             with pytest.raises(UserError, match="window_seconds"):
                 command(job, "-c", settings_file(deployment, {"feedback.window_seconds": 9}))
 
+        reading = History(deployment.config)
+        deployment.empty("journal")
+        with pytest.raises(UserError, match="trimmed while being read"):
+            list(reading.entries())
+
         deployment.delete("journal")
         command("snapshot", "pull", tmp_path / "rescued", "-c", settings_file(deployment))
         assert len(Processor.load(tmp_path / "rescued").graph.items) == 2
