@@ -31,7 +31,8 @@ def reopen(config: Config, admin: Any, transactional_id: str) -> Transactions:
         return Transactions(config, transactional_id)
     if state == "PrepareCommit":
         raise ConcurrentTransactionsError("the last transaction is still being committed")
-    written = topics.require(admin, map(config.kafka.topic, ("journal", "decisions", "rejected")))
+    topic = config.kafka.topic
+    written = topics.require(admin, [topic("journal"), topic("decisions"), topic("rejected")])
     partitions = [each for topic in written.values() for each in topic.partitions]
     transactions = Transactions(config, transactional_id)
     try:

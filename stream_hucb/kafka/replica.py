@@ -85,7 +85,8 @@ def _restore(config: Config, store: SnapshotTopic, oldest: bool) -> Replica:
     name = config.kafka.topic("journal")
     journal_id, first, _ = _journal_bounds(config)
     # Of two at one offset, the later wins: a push may be repeated.
-    manifests = sorted(store.manifests()[::-1], key=lambda each: each.place.offset, reverse=not oldest)
+    direction = 1 if oldest else -1
+    manifests = sorted(store.manifests(), key=lambda each: (direction * each.place.offset, -each.time))
     end = _journal_bounds(config)[2]
     own = [each for each in manifests if each.place.journal_id == journal_id and each.place.offset <= end]
     if manifests and not own:

@@ -1,4 +1,4 @@
-"""Real worker processes on a real broker, seen from outside: by their logs, their endpoints and the topics."""
+"""Real worker processes on a real broker, seen from outside: by their logs, endpoints and topics."""
 
 import json
 import os

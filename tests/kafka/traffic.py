@@ -1,4 +1,4 @@
-"""Steady closed-loop load from librdkafka: requests, then an impression and perhaps a click for each decision.
+"""Steady load from librdkafka: requests, then an impression and perhaps a click for each decision.
 
 It writes in transactions, so offsets have gaps. That also makes every click punctual however the broker
 behaves, since an impression cannot be read before its click has arrived.
