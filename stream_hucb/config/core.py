@@ -52,7 +52,7 @@ class FusedSettings(Section):
 
 
 class PolicySettings(Section):
-    kind: PolicyKind = "hucb"
+    kind: PolicyKind = "fused"
     meta_paths: tuple[str, ...] = Field((), max_length=32)
     feature_dimensions: int = Field(0, ge=0, le=128)
     exploration: Share = 0.02
