@@ -1,12 +1,18 @@
 """What stops a worker, and how to outlast a client call that never returns."""
 
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from kafka.errors import KafkaTimeoutError
+from kafka.errors import (
+    CoordinatorLoadInProgressError,
+    CoordinatorNotAvailableError,
+    KafkaTimeoutError,
+    NotCoordinatorError,
+)
 
 from stream_hucb.errors import UserError
 
@@ -37,6 +43,15 @@ def within(seconds: float, call: Callable[[], _T]) -> _T:
         return in_background(call).result(seconds)
     except TimeoutError:
         raise KafkaTimeoutError(f"no answer from Kafka in {seconds:g} s") from None
+
+
+def when_coordinated(call: Callable[[], _T]) -> _T:
+    """Wait for the coordinator: a cluster makes it when first asked, and loads it again after a restart."""
+    for _ in range(100):
+        with suppress(CoordinatorLoadInProgressError, CoordinatorNotAvailableError, NotCoordinatorError):
+            return call()
+        time.sleep(0.1)
+    return call()
 
 
 def discard(close: Callable[[], object]) -> None:

@@ -8,24 +8,20 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.errors import (
-    CoordinatorLoadInProgressError,
-    CoordinatorNotAvailableError,
     KafkaTimeoutError,
     NoOffsetForPartitionError,
-    NotCoordinatorError,
     OffsetOutOfRangeError,
 )
 from kafka.structs import MemberState
 
 from stream_hucb.config import Config
 from stream_hucb.kafka import clients
-from stream_hucb.kafka.faults import Gap, discard
+from stream_hucb.kafka.faults import Gap, discard, when_coordinated
 from stream_hucb.kafka.journal import Input
 from stream_hucb.kafka.topics import name_of
 from stream_hucb.kafka.transactions import Offsets
@@ -42,13 +38,7 @@ def group_id(config: Config) -> str:
 
 
 def committed_offsets(admin: Any, config: Config) -> Offsets:
-    for _ in range(100):  # a new cluster makes its offsets topic when first asked
-        with suppress(CoordinatorLoadInProgressError, CoordinatorNotAvailableError, NotCoordinatorError):
-            found = admin.list_group_offsets(group_id(config))[group_id(config)]
-            break
-        time.sleep(0.1)
-    else:
-        raise CoordinatorNotAvailableError(group_id(config))
+    found = when_coordinated(lambda: admin.list_group_offsets(group_id(config)))[group_id(config)]
     return {partition: each for partition, each in found.items() if each.offset >= 0}
 
 
@@ -120,7 +110,7 @@ class Group:
         self.metadata = self._consumer.group_metadata()
         if self.metadata.state != MemberState.STABLE:
             # Offsets sent without a generation would not be fenced.
-            self._rebalances.unsettled = True
+            self._rebalances.joining = self._rebalances.unsettled = True
         elif not self.settled:
             if not self._rebalances.joining:
                 self._settle()
@@ -187,7 +177,8 @@ class Group:
         log.info("partitions assigned", extra={"partitions": [name_of(each) for each in starts]})
 
     def _start_of(self, partition: TopicPartition) -> int:
-        committed = self._consumer.committed(partition, metadata=True, timeout_ms=2000)
+        for _ in range(2):  # the first answer may be the client's leftover from a call that timed out
+            committed = self._consumer.committed(partition, metadata=True, timeout_ms=500)
         known = self._known[partition.topic]
         if committed is None and partition.partition >= len(known.fresh_from):
             return 0  # added since

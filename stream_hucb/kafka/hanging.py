@@ -1,4 +1,4 @@
-"""Ending transactions that a crashed broker left hanging.
+"""Ending transactions that a dead worker or a crashed broker left open.
 
 A broker that restarts after a crash can count a transaction as ended, yet skip its markers on partitions that
 have no leader at that moment. Those then hide all later records for ever. A marker from the same producer
@@ -6,7 +6,8 @@ ends it, so we run an empty transaction under that id, over all that we write, w
 """
 
 import logging
-from contextlib import closing
+import time
+from concurrent.futures import Future
 from typing import Any
 
 from kafka import TopicPartition
@@ -14,6 +15,8 @@ from kafka.errors import ConcurrentTransactionsError, IncompatibleBrokerVersion,
 
 from stream_hucb.config import Config
 from stream_hucb.kafka import topics
+from stream_hucb.kafka.clock import now_ms
+from stream_hucb.kafka.faults import in_background, when_coordinated
 from stream_hucb.kafka.group import group_id
 from stream_hucb.kafka.journal import journal_partition
 from stream_hucb.kafka.transactions import Transactions
@@ -21,12 +24,15 @@ from stream_hucb.kafka.transactions import Transactions
 log = logging.getLogger(__name__)
 
 _ENDED = ("CompleteCommit", "CompleteAbort", "Empty")
+_SWEEP_SECONDS = 1
 
 
 def reopen(config: Config, admin: Any, transactional_id: str) -> Transactions:
     """A producer for this id, whose last transaction is sure to have ended everywhere."""
     try:
-        state = admin.describe_transactions([transactional_id])[transactional_id].state
+        state = when_coordinated(lambda: admin.describe_transactions([transactional_id]))[
+            transactional_id
+        ].state
     except (TransactionalIdNotFoundError, IncompatibleBrokerVersion):
         return Transactions(config, transactional_id)
     if state == "PrepareCommit":
@@ -43,21 +49,42 @@ def reopen(config: Config, admin: Any, transactional_id: str) -> Transactions:
     return transactions
 
 
-def end_hanging(config: Config, admin: Any) -> None:
-    """For those of workers that died with the broker. Every transaction writes to the journal."""
-    journal = journal_partition(config)
-    try:
-        before = _open_transactions(admin, journal)
-    except IncompatibleBrokerVersion:
-        return
-    if not before:
-        return
-    listed = [each for some in admin.list_transactions(producer_id_filters=before).values() for each in some]
-    after = _open_transactions(admin, journal)
-    for name, producer, state in listed:
-        if state in _ENDED and after.get(producer) == before[producer]:
-            with closing(reopen(config, admin, name)):
+class Janitor:
+    """Ends other workers' transactions that block the journal, to which every transaction writes."""
+
+    def __init__(self, config: Config, admin: Any) -> None:
+        self._config, self._admin = config, admin
+        self._journal = journal_partition(config)
+        self._sweep: Future[None] | None = None
+        self._next_sweep = 0.0
+
+    def nudge(self) -> None:
+        """Call it while the journal's end stays out of reach."""
+        if (self._sweep is None or self._sweep.done()) and time.monotonic() >= self._next_sweep:
+            self._next_sweep = time.monotonic() + _SWEEP_SECONDS
+            self._sweep = in_background(self._end_stuck)  # it may fail: other workers are trying too
+
+    def _end_stuck(self) -> None:
+        admin = self._admin
+        before = _open_transactions(admin, self._journal)
+        if not before:
+            return
+        listed = admin.list_transactions(producer_id_filters=before).values()
+        found = admin.describe_transactions(each.transactional_id for some in listed for each in some)
+        after = _open_transactions(admin, self._journal)
+        for name, each in found.items():
+            if each.producer_id not in after or after[each.producer_id] != before.get(each.producer_id):
+                continue
+            if each.state in _ENDED:
+                reopen(self._config, admin, name).close()
                 log.warning("ended a transaction that the broker left hanging", extra={"transaction": name})
+            elif (
+                each.state == "Ongoing"
+                and now_ms() > each.transaction_start_time_ms + each.transaction_timeout_ms
+            ):
+                # The broker would abort it too, but looks only every 10 s.
+                Transactions(self._config, name).close()
+                log.info("aborted a transaction that had timed out", extra={"transaction": name})
 
 
 def _open_transactions(admin: Any, partition: TopicPartition) -> dict[int, int]:

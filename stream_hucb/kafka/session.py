@@ -17,7 +17,7 @@ from stream_hucb.kafka.clock import SURVEY_SECONDS, FeedbackClock, Surveyor, now
 from stream_hucb.kafka.faults import Gap, discard
 from stream_hucb.kafka.group import Group, committed_offsets
 from stream_hucb.kafka.handling import Handler, Work
-from stream_hucb.kafka.hanging import end_hanging, reopen
+from stream_hucb.kafka.hanging import Janitor, reopen
 from stream_hucb.kafka.journal import Follower, journal_partition, to_records
 from stream_hucb.kafka.metrics import Metrics
 from stream_hucb.kafka.replica import Replica
@@ -69,6 +69,7 @@ class Session:
         defer(self._follower.close)
         self._surveyor = Surveyor(self._admin, found | journal, config.worker.failover_seconds)
         defer(self._surveyor.close)
+        self._janitor = Janitor(config, self._admin)
         self._catch_up()
         Adopter(config, self._admin, self._inputs, self._replica, launched_at).adopt(found, self._catch_up)
         self._pursued = survey = self._surveyor.latest()
@@ -142,6 +143,8 @@ class Session:
             self._current_at, self._pursued = self._pursued.time, self._surveyor.latest()
         elif self._is_stale() and time.monotonic() - self._moved_at > self._config.worker.failover_seconds:
             raise KafkaTimeoutError("the end of the journal stays out of reach")
+        elif self._staleness() > self._config.worker.failover_seconds:
+            self._janitor.nudge()
         return not self._is_stale()
 
     def _staleness(self) -> float:
@@ -160,13 +163,12 @@ class Session:
 
     def _catch_up(self) -> None:
         end = topics.high_watermarks(self._admin, [self._journal])[self._journal]
-        self._moved_at = checked_at = time.monotonic()
+        self._moved_at = time.monotonic()
         while self._replica.place.offset < end:
             self._apply(wait_seconds=0.1)
             self._pulse()
-            if time.monotonic() - max(self._moved_at, checked_at) > self._config.worker.failover_seconds:
-                end_hanging(self._config, self._admin)
-                checked_at = time.monotonic()
+            if time.monotonic() - self._moved_at > self._config.worker.failover_seconds / 2:
+                self._janitor.nudge()
             if time.monotonic() - self._moved_at > _STUCK_SECONDS + self._config.worker.failover_seconds:
                 raise KafkaTimeoutError(
                     f"the journal gives nothing after offset {self._replica.place.offset}"

@@ -10,7 +10,6 @@ import statistics
 import sys
 import tempfile
 import time
-from bisect import bisect_left
 from pathlib import Path
 
 from tests.broker import Broker
@@ -35,12 +34,10 @@ FREEZE_SECONDS = 15
 class Soak:
     def __init__(self, broker, deployment):
         self.broker, self.deployment = broker, deployment
-        self.workers = [deployment.start() for _ in range(3)]
+        self.workers = [deployment.start().ready() for _ in range(3)]
         self.random = random.Random(0)
         self.began = time.monotonic()
         self.recoveries = {"kill": [], "freeze": [], "restart": [], "outage": []}
-        for worker in self.workers:
-            worker.ready()
 
     def kill(self):
         # Never the first, whose memory shows any leak.
@@ -64,15 +61,17 @@ class Soak:
         self.broker.start()
 
     def inflict(self, fault, traffic):
-        """Recovery lasts until a request made after the fault has been answered on every partition."""
+        """Recovery lasts until a decision made after the fault has been read, for every request partition."""
         for worker in self.workers:
             worker.until(lambda worker=worker: worker.get("/ready")[0] == 200)
         sizes = [worker.metric("process_resident_memory_bytes") / 2**20 for worker in self.workers]
-        at = time.monotonic()
+        at, first = time.monotonic(), traffic.answered
+        traffic.watch()
         getattr(self, fault)()
-        first = bisect_left(traffic.asked_at, at + 0.1)
-        eventually(lambda: sum(map(bool, traffic.answered_at[first : first + PARTITIONS])) == PARTITIONS, 600)
-        self.recoveries[fault].append(max(traffic.answered_at[first : first + PARTITIONS]) - at)
+        if fault in ("restart", "outage"):
+            traffic.watch()  # from the broker's return
+        eventually(lambda: len(traffic.resumed) == PARTITIONS, 600)
+        self.recoveries[fault].append(max(traffic.resumed.values()))
         memory = ", ".join(f"{size:.0f}" for size in sizes)
         print(
             f"{at - self.began:4.0f} s, round {first:9,}, MiB {memory}: {fault}, "
@@ -109,7 +108,7 @@ class Soak:
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=1_000_000, help="at least this many")
-    parser.add_argument("--rate", type=int, default=1800, help="requests a second")
+    parser.add_argument("--rate", type=int, default=2500, help="requests a second")
     parser.add_argument("--kills", type=int, default=30)
     options = parser.parse_args()
     directory = Path(tempfile.mkdtemp(prefix="soak-"))

@@ -52,17 +52,6 @@ def test_a_killed_worker_resumes_from_its_snapshot_with_nothing_lost_or_doubled(
     assert faults(deployment) == {}
 
 
-def test_a_kill_at_each_step_of_a_transaction(deployment):
-    survivor = deployment.start().ready()
-    with Traffic(deployment) as traffic:
-        steps = ["flush", "send_offsets_to_transaction", "commit_transaction"]
-        victims = [deployment.start(sabotage=at_step(step, "SIGKILL")) for step in steps]
-        assert [victim.process.wait(180) for victim in victims] == [-signal.SIGKILL] * 3
-        traffic.flows()
-    finish(traffic.answered, survivor)
-    assert faults(deployment) == {}
-
-
 def test_zombies_are_fenced_inside_and_between_transactions(deployment):
     steady = deployment.start().ready()
     with Traffic(deployment) as traffic:
@@ -137,6 +126,20 @@ def test_work_resumes_after_a_broker_crash_that_leaves_transactions_hanging(make
             broker.start()
             traffic.flows()
         finish(traffic.answered, worker)
+        assert faults(deployment) == {}
+
+
+def test_kills_at_each_step_of_a_transaction_are_cleared_up_by_the_others(make_broker, prefix, tmp_path):
+    never = {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 3_600_000}
+    with make_broker(properties=never) as broker, Deployment(broker.address, prefix, tmp_path) as deployment:
+        survivor = deployment.start().ready()
+        with Traffic(deployment) as traffic:
+            steps = ["flush", "send_offsets_to_transaction", "commit_transaction"]
+            victims = [deployment.start(sabotage=at_step(step, "SIGKILL")) for step in steps]
+            assert [victim.process.wait(180) for victim in victims] == [-signal.SIGKILL] * 3
+            traffic.flows()
+        finish(traffic.answered, survivor)
+        assert any(worker.logged("aborted a transaction") for worker in deployment.workers)
         assert faults(deployment) == {}
 
 

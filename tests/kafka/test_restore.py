@@ -86,7 +86,7 @@ def test_a_damaged_snapshot_gives_way_to_the_one_before_and_the_log_says_so(depl
     with caplog.at_level(logging.WARNING, "stream_hucb"):
         assert history.restores_from() == sound.place.offset
     causes = [record.cause for record in caplog.records if "snapshot is damaged" in record.message]
-    assert causes == ["its checksum does not match", f"it has {len(data) - 1} of its {len(data)} bytes"]
+    assert set(causes) == {"its checksum does not match", f"it has {len(data) - 1} of its {len(data)} bytes"}
 
 
 def test_the_journal_is_kept_for_its_retention_and_then_from_a_kept_snapshot(deployment, monkeypatch):

@@ -85,7 +85,7 @@ def test_a_topic_that_is_recreated_under_a_running_worker_stops_it(deployment, r
     deployment.create({"retention.ms": "-1"}, **{role: 1})
     words = worker.refusal()
     assert deployment.topic(role) in words
-    assert "made again" in words or "recreated" in words or "no such topic" in words
+    assert any(cause in words for cause in ("made again", "recreated", "no such topic"))
 
 
 def test_a_misspelt_input_topic_is_named_rather_than_made(deployment):
@@ -111,3 +111,15 @@ def test_an_erased_user_leaves_the_journal_and_the_snapshots(deployment):
     worker.until(lambda: len(worker.logged("snapshot written")) >= written + 4)
     worker.stop()
     assert not stored()
+
+
+def test_one_topic_may_carry_every_kind_of_event(deployment):
+    deployment.create(events=1)
+    roles = ("requests", "impressions", "clicks", "graph")
+    hour_ago = now() - 3_600_000
+    deployment.send("events", [request("old", type="request"), *graph()], timestamp=hour_ago)
+    worker = deployment.start({f"kafka.topics.{role}": deployment.topic("events") for role in roles}).ready()
+    deployment.send("events", [{"type": "request", "request_id": "new"}])
+    worker.reaches("decisions_total", 1)
+    [decision] = deployment.values("decisions")
+    assert (decision["request_id"], len(decision["items"])) == ("new", 1)

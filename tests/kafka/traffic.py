@@ -8,13 +8,13 @@ import json
 import random
 import threading
 import time
-from array import array
 
 from confluent_kafka import KafkaException, Producer
 
 from tests.kafka.deployment import eventually, now
 
 ITEMS, TAGS = 200, 5
+MOST_UNANSWERED = 25_000
 BAD = [("bad", b"")]
 
 
@@ -30,17 +30,26 @@ def request(name, user=0, **more):
 class Traffic:
     """Use it in a `with` block, which ends when every request has had its feedback."""
 
-    def __init__(self, deployment, rate=200, rounds=10**9, users=50, candidates=10, feedback_to=None):
-        self._deployment, self._rate, self._rounds, self._users = deployment, rate, rounds, users
+    def __init__(self, deployment, rate=200, users=50, candidates=10, feedback_to=None):
+        self._deployment, self._rate, self._users = deployment, rate, users
+        self._rounds = 10**9
         self._impressions, self._clicks = feedback_to or ("impressions", "clicks")
         self._random = random.Random(0)
         self._pools = [[f"i{n}" for n in self._random.sample(range(ITEMS), candidates)] for _ in range(500)]
-        # By round: when its request was made, and when its decision was read.
-        self.asked_at, self.answered_at = array("d"), array("d")
+        self._is_answered = bytearray()
         self.answered = self.clicked = 0
+        self.watch()
         self.widen()
         self._stopped = False
         self._thread = threading.Thread(target=self._run, daemon=True)
+
+    @property
+    def asked(self):
+        return len(self._is_answered)
+
+    def watch(self):
+        """Note in `resumed`, by request partition, how soon a decision made from now on is read."""
+        self._watching_since, self.resumed = now() + 50, {}
 
     def widen(self):
         """Use the partitions that there are now."""
@@ -57,33 +66,32 @@ class Traffic:
         try:
             if not failure:
                 eventually(lambda: not self._thread.is_alive())
-                assert self.answered == len(self.asked_at)
+                assert self.answered == self.asked
         finally:
             self._stopped = True
 
     def flows(self, rounds=100):
         """Wait until that many requests made from now on are answered."""
-        start = len(self.asked_at)
-        eventually(
-            lambda: len(self.asked_at) >= start + rounds and all(self.answered_at[start : start + rounds])
-        )
+        start = self.asked
+        eventually(lambda: self.asked >= start + rounds and all(self._is_answered[start : start + rounds]))
 
     def _run(self):
         consumer = self._deployment.consumer()
         consumer.assign(self._deployment.partitions("decisions"))
         began = time.monotonic()
-        while not self._stopped and (len(self.asked_at) < self._rounds or self.answered < len(self.asked_at)):
+        while not self._stopped and (self.asked < self._rounds or self.answered < self.asked):
             messages = consumer.consume(20_000, 0.05)
             records = [each for message in messages if not message.error() for each in self._react(message)]
-            due = min(self._rounds, int((time.monotonic() - began) * self._rate), len(self.asked_at) + 5000)
-            records += [each for number in range(len(self.asked_at), due) for each in self._ask(number)]
+            due = min(
+                self._rounds, int((time.monotonic() - began) * self._rate), self.answered + MOST_UNANSWERED
+            )
+            records += [each for number in range(self.asked, due) for each in self._ask(number)]
             if records:
                 self._send(records)
         consumer.close()
 
     def _ask(self, number):
-        self.asked_at.append(time.monotonic())
-        self.answered_at.append(0)
+        self._is_answered.append(False)
         user, pool = self._random.randrange(self._users), self._random.choice(self._pools)
         yield (
             "requests",
@@ -97,9 +105,11 @@ class Traffic:
     def _react(self, message):
         decision = json.loads(message.value())
         name = decision["request_id"]
-        if not name.startswith("r") or self.answered_at[number := int(name[1:])]:
+        if not name.startswith("r") or self._is_answered[number := int(name[1:])]:
             return
-        self.answered_at[number] = time.monotonic()
+        self._is_answered[number] = True
+        if message.timestamp()[1] > self._watching_since:
+            self.resumed.setdefault(number % self.widths["requests"], (now() - self._watching_since) / 1000)
         self.answered += 1
         shared = {"request_id": name, "timestamp": now()}
         yield (
