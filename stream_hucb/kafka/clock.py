@@ -7,7 +7,6 @@ that reached it before that time has been handled. No record's timestamp is invo
 import logging
 import threading
 import time
-from collections import deque
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -23,7 +22,6 @@ from stream_hucb.kafka.topics import Topic, name_of
 log = logging.getLogger(__name__)
 
 SURVEY_SECONDS = 0.25
-_MOST_SURVEYS = 256
 
 
 def now_ms() -> int:
@@ -81,32 +79,30 @@ class _Replaced(KafkaError):  # type: ignore[misc]
 class FeedbackClock:
     def __init__(self, inputs: Inputs) -> None:
         self._inputs = inputs
-        self._surveys: deque[Survey] = deque()
         self._reported: dict[TopicPartition, int] = {}
+        # A partition that never reaches the latest survey still reaches the one that it first fell short of.
+        self._pursued: dict[TopicPartition, Survey] = {}
 
     def progress(self, latest: Survey, positions: Mapping[TopicPartition, int]) -> list[Progressed]:
         """The entries to journal after everything before `positions`."""
-        self._remember(latest)
-        owned = [each for each in positions if each.topic in self._inputs.feedback]
-        entries = []
-        for survey in reversed(self._surveys):
-            owned = [each for each in owned if survey.time > self._reported.get(each, 0)]
-            if not owned:
-                break
-            if done := [
-                each for each in owned if each in survey.ends and positions[each] >= survey.ends[each]
-            ]:
-                self._reported |= dict.fromkeys(done, survey.time)
-                entries.append(self._entry(survey, done))
-        return entries[::-1]
+        reached: dict[int, tuple[Survey, list[TopicPartition]]] = {}
+        for partition, position in positions.items():
+            if partition.topic in self._inputs.feedback and partition in latest.ends:
+                survey = self._reached(partition, position, latest)
+                if survey and survey.time > self._reported.get(partition, 0):
+                    self._reported[partition] = survey.time
+                    reached.setdefault(survey.time, (survey, []))[1].append(partition)
+        return [self._entry(*reached[time]) for time in sorted(reached)]
 
-    def _remember(self, latest: Survey) -> None:
-        if not self._surveys or latest is not self._surveys[-1]:
-            self._surveys.append(latest)
-        if len(self._surveys) > _MOST_SURVEYS:
-            # Thinning the older half keeps a few old surveys, for a partition that is far behind.
-            surveys, half = list(self._surveys), _MOST_SURVEYS // 2
-            self._surveys = deque(surveys[:half:2] + surveys[half:])
+    def _reached(self, partition: TopicPartition, position: int, latest: Survey) -> Survey | None:
+        if position >= latest.ends[partition]:
+            self._pursued.pop(partition, None)
+            return latest
+        pursued = self._pursued.setdefault(partition, latest)
+        if position < pursued.ends[partition]:
+            return None
+        self._pursued[partition] = latest
+        return pursued
 
     def _entry(self, survey: Survey, done: list[TopicPartition]) -> Progressed:
         def carrying(wanted: frozenset[str]) -> tuple[str, ...]:

@@ -20,7 +20,7 @@ def test_an_entry_names_the_partitions_that_others_own_and_those_just_added():
 
 
 @given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), max_size=50))
-def test_a_partition_is_complete_to_the_last_time_whose_records_are_all_read(steps):
+def test_a_partition_is_complete_when_read_to_its_end_and_never_early(steps):
     clock, ends, position, complete = FeedbackClock(INPUTS), [0], 0, 0
     for time, (arrived, read) in enumerate(steps, 1):
         ends.append(ends[-1] + arrived)
@@ -28,7 +28,8 @@ def test_a_partition_is_complete_to_the_last_time_whose_records_are_all_read(ste
         for entry in clock.progress(Survey(time, {FIRST: ends[-1]}), {FIRST: position}):
             assert entry.time > complete
             complete = entry.time
-        assert complete == max(moment for moment, end in enumerate(ends) if end <= position)
+        assert ends[complete] <= position
+        assert (complete == time) == (position == ends[-1])
 
 
 def test_a_partition_that_always_lags_far_behind_still_moves_the_clock():
