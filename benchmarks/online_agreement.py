@@ -24,7 +24,7 @@ RUNS = 8
 
 def closed_loop(dataset: Dataset, kind: str, rounds: int, seed: int) -> float:
     world = PoolWorld(dataset, "uniform", seed, rounds=rounds)
-    config = configure(world, Config(), {"policy.kind": kind, "seed": seed})
+    config = configure(world, Config(), {"policy.kind": kind})
     return float(play(world, EmbeddedAgent(world, config)).mean())
 
 

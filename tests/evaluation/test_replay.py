@@ -124,6 +124,7 @@ def test_a_reward_is_unknown_until_its_window_closes(tmp_path):
     unlearned, random = (
         each["estimates"] for each in judge(log, kinds=["popularity", "random"], config=slow)["policies"]
     )
+    assert "learned little" in judge(log, config=slow)["health"]["notes"][0]
     assert unlearned["ips"] == pytest.approx(random["ips"])
     assert estimates(log)["snips"]["value"] > random["snips"]["value"] + 0.2
 

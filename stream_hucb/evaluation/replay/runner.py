@@ -21,6 +21,10 @@ from stream_hucb.evaluation.replay.rounds import JUDGED, Round
 from stream_hucb.evaluation.replay.timeline import Timeline
 from stream_hucb.processor import Processor
 
+_SHORT_LOG = (
+    "Most windows were still open at the log's end, so the policies had learned little. "
+    "If clicks come sooner than feedback.window_seconds, lower it."
+)
 _LEAST_FLOOR = 1e-100
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
@@ -81,6 +85,8 @@ def _judge(log: Log, config: Config, mode: Mode, uniform: bool, policies: Polici
         judges = [Judge(own, Health() if n else health, floor) for n, (_, own) in enumerate(policies)]
         _play(events, config, uniform, health, judges)
         _require_rounds(health)
+        if 2 * health.counts["open_at_end"] > health.counts["rounds"]:
+            health.note(_SHORT_LOG)
         if unjudged := health.counts[JUDGED] - judges[0].evidence.rounds:
             health.counts.update({"marginal_slates": unjudged, JUDGED: -unjudged})
         findings = [finding_of(name, j, mode, health) for (name, _), j in zip(policies, judges, strict=True)]

@@ -79,6 +79,7 @@ class Timeline:
             if len(self._ready) >= _BATCH:
                 yield self._ready
                 self._ready = []
+        self._health.counts["open_at_end"] = len(self._windows.open)
         self._finish(self._windows.flush())
         self._release(float("inf"))
         yield self._ready
