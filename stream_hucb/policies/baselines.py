@@ -9,9 +9,16 @@ from stream_hucb.config import Config
 from stream_hucb.graph.graph import Graph
 from stream_hucb.kernels.jit import Floats, Ints, entry_point
 from stream_hucb.policies.base import ONE_RANKER, Lesson, Policy, Query, half_life_ms
-from stream_hucb.policies.click_rates import RateArrays, count_show, item_rate, overall_rate, rate_store
+from stream_hucb.policies.click_rates import (
+    RateArrays,
+    count_show,
+    item_rate,
+    overall_rate,
+    overall_shows,
+    rate_store,
+)
 
-_BONUS = 0.25
+_BONUS = 0.15
 
 
 class Random(Policy):
@@ -32,10 +39,11 @@ class Random(Policy):
 
 @entry_point
 def _score(rates: RateArrays, items: Ints, time: int, scores: Floats) -> None:
+    # The variance of a rare event is about its rate. The logarithm gives an unlucky item another chance.
+    spread = (abs(overall_rate(rates)) + 1e-3) * np.log(overall_shows(rates) + 3)
     for place in range(len(items)):
         rate, shows = item_rate(rates, items[place], time)
-        # The variance of a rare event is about its rate.
-        scores[0, place] = rate + _BONUS * np.sqrt((abs(overall_rate(rates)) + 1e-3) / shows)
+        scores[0, place] = rate + _BONUS * np.sqrt(spread / shows)
 
 
 @entry_point

@@ -31,6 +31,11 @@ def _faded(rates: RateArrays, counts: Floats, time: int) -> tuple[float, float]:
 
 
 @inlined
+def overall_shows(rates: RateArrays) -> float:
+    return float(rates.overall[_SHOWS])
+
+
+@inlined
 def overall_rate(rates: RateArrays) -> float:
     return float(rates.overall[_REWARD] / (rates.overall[_SHOWS] + 1))
 
