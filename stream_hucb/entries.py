@@ -10,6 +10,8 @@ from typing import Any
 
 import msgspec
 
+from stream_hucb.events import Impression
+
 FORMAT_VERSION = 1
 # Leaves room for the rest of an entry in a record of 1 MiB.
 MAX_DETAILS_BYTES = 700_000
@@ -87,6 +89,26 @@ class Shown(_Record, tag=4):
     probabilities: tuple[float, ...] | None = None
     marginal_probabilities: tuple[float, ...] | None = None
     details: bytes | None = None
+
+    @staticmethod
+    def of(event: Impression, at: int) -> "Shown":
+        """Without details."""
+        positions, probabilities, marginal = (
+            event.positions,
+            event.probabilities,
+            event.marginal_probabilities,
+        )
+        return Shown(
+            event.request_id,
+            event.user_id,
+            event.timestamp,
+            at,
+            tuple(event.items),
+            tuple(positions) if positions else None,
+            event.policy,
+            tuple(probabilities) if probabilities else None,
+            tuple(marginal) if marginal else None,
+        )
 
 
 class Clicked(_Record, tag=5):

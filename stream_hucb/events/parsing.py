@@ -1,4 +1,4 @@
-"""From plain data to events. Nothing here raises: what is not an event becomes a `Rejected`."""
+"""From plain data to events. What is not an event becomes a `Rejected`."""
 
 import json
 import reprlib
@@ -17,6 +17,11 @@ _EVENTS = TypeAdapter[Event](Annotated[Event, Field(discriminator="type")]).vali
 _validate = _EVENTS.validate_python
 
 
+def load_json(text: bytes | str) -> Any:
+    """Plain data, or a ValueError."""
+    return from_json(text, cache_strings="keys")  # ids are too many for a cache
+
+
 def parse_event(data: Mapping[str, Any]) -> Event | Rejected:
     """The event that `data["type"]` names. A null stands for an absent field."""
     try:
@@ -28,14 +33,12 @@ def parse_event(data: Mapping[str, Any]) -> Event | Rejected:
     return event
 
 
-def parse_json(text: bytes | str, default_type: str | None = None) -> Event | Rejected:
-    """One JSON object as an event; `default_type` is for objects that do not name theirs."""
+def parse_json(text: bytes | str) -> Event | Rejected:
+    """One JSON object as an event."""
     try:
-        data = from_json(text)
+        data = load_json(text)
     except ValueError as error:
         return reject("undecodable", f"not JSON: {error}", text)
-    if default_type is not None and type(data) is dict:
-        data.setdefault("type", default_type)
     return parse_event(data)
 
 

@@ -9,11 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path, PurePath
 from typing import IO, Any, Literal, cast
 
-from pydantic_core import from_json
-
 from stream_hucb.errors import UserError
 from stream_hucb.events.models import Rejected
-from stream_hucb.events.parsing import reject
+from stream_hucb.events.parsing import load_json, reject
 
 MAX_LINE_BYTES = 32 << 20
 
@@ -67,7 +65,7 @@ def json_lines(file: IO[bytes], name: str) -> Iterator[tuple[int, Any]]:
     while line := read(MAX_LINE_BYTES):
         number += 1
         try:
-            yield number, from_json(line, cache_strings="keys")  # ids are too many for a cache
+            yield number, load_json(line)
         except ValueError as error:
             if (data := _unreadable(file, line, error, f"{name}:{number}")) is not None:
                 yield number, data

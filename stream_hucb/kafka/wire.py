@@ -6,13 +6,13 @@ from typing import Any
 from uuid import UUID
 
 from pydantic import ValidationError
-from pydantic_core import from_json
 
 from stream_hucb.config import Config
 from stream_hucb.config.kafka import ROLE_OF_EVENT
 from stream_hucb.events import Event, Rejected, avro, parse_event, reject
 from stream_hucb.events.mapping import Mapper
 from stream_hucb.events.models import Model
+from stream_hucb.events.parsing import load_json
 from stream_hucb.kafka.registry import Registry, RegistryUnavailable
 
 __all__ = ["Decoder", "Encoder", "RegistryUnavailable"]
@@ -136,7 +136,7 @@ class Encoder:
 
 def _from_json(value: bytes) -> Any:
     try:
-        return from_json(value.removeprefix(BOM_UTF8))
+        return load_json(value.removeprefix(BOM_UTF8))
     except ValueError as error:
         raise ValueError(f"neither JSON ({error}) nor Avro of a known schema") from None
 

@@ -37,7 +37,7 @@ class Handler:
         # `now` is the worker's clock on Kafka, and None when embedded.
         self.by_type: dict[type, Callable[[Any, int | None], Handled]] = {
             Request: self._request,
-            Impression: self.impression,
+            Impression: self._impression,
             Click: self._click,
             Tick: self._tick,
             Node: self._node,
@@ -70,28 +70,14 @@ class Handler:
             return reject("too_large", _TOO_LARGE, request), None
         return decision_of(decided), decided
 
-    def impression(self, event: Impression, now: int | None, request: Request | None = None) -> Handled:
+    def _impression(self, event: Impression, now: int | None) -> Handled:
         if not event.items:
             return None, None
-        at = event.timestamp if now is None else now
-        shown = Shown(event.request_id, event.user_id, event.timestamp, at, tuple(event.items))
-        shown.policy = event.policy
-        if event.positions:
-            shown.positions = tuple(event.positions)
-        if event.probabilities:
-            shown.probabilities = tuple(event.probabilities)
-        if event.marginal_probabilities:
-            shown.marginal_probabilities = tuple(event.marginal_probabilities)
-        if request is not None:
-            shown.user_id = event.user_id or request.user_id
-            candidates, context = event.candidates or request.candidates, event.context or request.context
-            shown.details = pack(
-                Details(request.k, candidates, request.exclude, context, request.item_features)
-            )
-        elif event.candidates is not None or event.context:
+        shown = Shown.of(event, event.timestamp if now is None else now)
+        if event.candidates is not None or event.context:
             shown.details = pack(Details(len(event.items), event.candidates, None, event.context))
-        if shown.details is not None and len(shown.details) > MAX_DETAILS_BYTES:
-            return reject("too_large", _TOO_LARGE, event), None
+            if len(shown.details) > MAX_DETAILS_BYTES:
+                return reject("too_large", _TOO_LARGE, event), None
         return None, shown
 
     def _click(self, click: Click, now: int | None) -> Handled:

@@ -9,7 +9,7 @@ from stream_hucb import snapshot
 from stream_hucb.config import Config
 from stream_hucb.entries import Entry, Flushed, NodeChanged
 from stream_hucb.errors import UserError
-from stream_hucb.events import Decision, Event, Impression, Node, Output, Rejected, Request
+from stream_hucb.events import Decision, Event, Node, Output, Rejected, Request
 from stream_hucb.feedback import Closed, Refused
 from stream_hucb.feedback.windows import Windows
 from stream_hucb.graph.graph import Graph
@@ -88,13 +88,6 @@ class Processor:
     def flush(self) -> list[Output]:
         """Close every open window, as at the end of a log."""
         return _outputs(self.apply([Flushed()]))
-
-    def teach(self, request: Request, impression: Impression) -> list[Output]:
-        """Process another system's impression together with its request, which gets no decision."""
-        output, entry = self._handler.check(request), None
-        if output is None:
-            output, entry = self._handler.impression(impression, None, request)  # type: ignore[assignment]
-        return [output] if output is not None else _outputs(self.apply([entry] if entry else []))
 
     def handle_one(self, event: Event | Rejected, now: int | None = None) -> Handled:
         return self._handler.by_type.get(type(event), _not_an_event)(event, now)

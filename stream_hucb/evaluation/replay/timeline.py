@@ -160,15 +160,7 @@ class Timeline:
     def _impression(self, event: Impression) -> None:
         if not event.items:
             return
-        shown = Shown(event.request_id, event.user_id, event.timestamp, event.timestamp, tuple(event.items))
-        shown.policy = event.policy
-        if event.positions:
-            shown.positions = tuple(event.positions)
-        if event.probabilities:
-            shown.probabilities = tuple(event.probabilities)
-        if event.marginal_probabilities:
-            shown.marginal_probabilities = tuple(event.marginal_probabilities)
-        if self._windows.show(shown) is not None:
+        if self._windows.show(Shown.of(event, event.timestamp)) is not None:
             found = self._opened(event.request_id, event.timestamp)
             if event.candidates is not None or event.context:
                 found.impression = found.impression or event
