@@ -16,7 +16,7 @@ from stream_hucb.graph.similarity import NeighbourArrays
 from stream_hucb.kernels.jit import Ints, Singles, entry_point, inlined
 from stream_hucb.kernels.store import Store
 
-MOST_ATTRIBUTES = 64
+MOST_ATTRIBUTES = 128
 _THROUGH_PATHSIM = -1
 
 

@@ -25,7 +25,7 @@ from stream_hucb.policies.fused.context import (
 EARNED, SHOWN = 2, 3
 # The kinds of effect. In a row of parts, each arm-centric path has a place from ATTRIBUTE on.
 ITEM, FEATURE, CONTEXT, ATTRIBUTE = range(4)
-PRIOR_VARIANCES = (0.15, 0.1, 1.0, 0.03)
+PRIOR_VARIANCES = (0.15, 0.03, 1.0, 0.03)
 
 _MOST_USER_TERMS = 16
 _PAIRED_ATTRIBUTES = 4

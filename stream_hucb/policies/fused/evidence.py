@@ -5,7 +5,8 @@ import numpy as np
 from stream_hucb.graph.edges import span
 from stream_hucb.graph.graph import ITEM_TO_USER, USER_TO_ITEM
 from stream_hucb.kernels.jit import Ints, Singles, inlined, kernel
-from stream_hucb.kernels.vectors import add_scaled, dot
+from stream_hucb.kernels.vectors import add_scaled, dot, prefetch
+from stream_hucb.policies.fused.arithmetic import at, log
 from stream_hucb.policies.fused.effects import EARNED, SHOWN
 from stream_hucb.policies.fused.overlaps import weigh_attributes, weigh_audiences
 from stream_hucb.policies.fused.shows import count_shows, read_show
@@ -38,7 +39,7 @@ from stream_hucb.policies.fused.witnesses import (
     gather_witnesses,
     need_of_others,
 )
-from stream_hucb.policies.fused.workspace import Known, Workspace, at, features_of
+from stream_hucb.policies.fused.workspace import Known, Workspace, features_of
 
 _CLICKS_PER_NEIGHBOUR = 64
 
@@ -70,8 +71,8 @@ def _weigh_popularity(known: Known, work: Workspace, items: Ints) -> None:
             # A count for now: `_weigh_repeats` takes the user out of it.
             row[AUDIENCE] = end - start
             if shown:
-                row[SHOWS], row[NOVELTY] = np.log(1 + shown), 1 / (1 + shown)
-                row[RATE] = np.log((earned + 1) / (shown * mean + 1))
+                row[SHOWS], row[NOVELTY] = log(1 + shown), 1 / (1 + shown)
+                row[RATE] = log((earned + 1) / (shown * mean + 1))
 
 
 @inlined
@@ -139,25 +140,46 @@ def _weigh_features(known: Known, work: Workspace, items: Ints, given: Singles) 
         for witness in range(found.bounds[channel], found.bounds[channel + 1]):
             add_scaled(taste, known.item_features[found.items[witness]], found.weights[witness])
         for place, item in enumerate(items):
-            work.evidence[place, column] = scale * dot(features_of(known, given, place, item)[0], taste)
+            work.evidence[place, column] = scale * dot(features_of(known, given, place, item).values, taste)
+
+
+@inlined
+def _fetch_ahead(known: Known, items: Ints) -> None:
+    """Ask memory for all these items' lists at once, rather than wait for each in turn."""
+    edges = known.edges
+    for item in items:
+        if item >= 0:
+            prefetch(known.item_features[item])
+            prefetch(known.attributes.scales[item])
+            prefetch(edges.targets[at(max(span(edges, ITEM_TO_USER, at(item))[1] - 1, 0)) :])
+            for relation in known.attributes.relations:
+                if relation >= 0:
+                    start = at(span(edges, relation, at(item))[0])
+                    prefetch(edges.targets[start:])
+                    prefetch(edges.weights[start:])
 
 
 @kernel
 def gather_evidence(known: Known, work: Workspace, moment: Moment, items: Ints, given: Singles) -> None:
     circles, table = known.near.users.shape[1], work.evidence
-    table[: len(items)] = 0
+    _fetch_ahead(known, items)
+    for place in range(len(items)):
+        for column in range(table.shape[1]):
+            table[place, column] = 0
     gather_witnesses(work.witnesses, known.edges, known.near, known.shows, moment, items)
+    _fetch_ahead(known, work.witnesses.items[: work.witnesses.bounds[-1]])
     _weigh_popularity(known, work, items)
     if moment.user >= 0:
         _weigh_repeats(known, work, moment, items)
         for circle in range(circles):
             _weigh_circle(known, work, moment, items, circle)
-        weigh_audiences(known, work, moment, items)
+        if work.witnesses.totals[OWN]:
+            weigh_audiences(known, work, moment, items)
         if known.item_features.shape[1]:
             _weigh_features(known, work, items, given)
     for place in range(len(items)):
         if table[place, AUDIENCE]:
-            table[place, AUDIENCE] = np.log(1 + table[place, AUDIENCE])
+            table[place, AUDIENCE] = log(1 + table[place, AUDIENCE])
     first, width = GENERAL_COLUMNS + circles * CIRCLE_COLUMNS, PATH_COLUMNS + circles * SEEN_COLUMNS
     for path in range(len(known.attributes.relations)):
         weigh_attributes(known, work, moment, items, path, first + path * width)

@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_hucb.kernels.jit import Floats, Ints, Singles, entry_point, inlined, kernel
 from stream_hucb.kernels.store import Store, zeros
-from stream_hucb.kernels.vectors import dot, padded
+from stream_hucb.kernels.vectors import add_scaled, dot, padded
 from stream_hucb.policies.fused.attributes import attributes_of
 from stream_hucb.policies.fused.context import Terms
 from stream_hucb.policies.fused.effects import (
@@ -35,7 +35,7 @@ from stream_hucb.policies.fused.rewards import new_scale, to_target
 from stream_hucb.policies.fused.shows import add_show
 from stream_hucb.policies.fused.signals import POSITION, Signal
 from stream_hucb.policies.fused.witnesses import Moment
-from stream_hucb.policies.fused.workspace import Known, Workspace, features_of
+from stream_hucb.policies.fused.workspace import Features, Known, Workspace, features_of
 from stream_hucb.policies.ridge import absorb, forget, prior_block, variance
 
 MOST_EVIDENCE = 20.0
@@ -87,12 +87,14 @@ def _terms(known: Known, work: Workspace, user: int, context: Terms) -> Terms:
 
 @inlined
 def _own_effects(
-    known: Known, terms: Terms, item: int, features: Singles, step: Step, parts: Floats
+    known: Known, terms: Terms, item: int, features: Features, step: Step, parts: Floats
 ) -> float:
     """Fill in the parts before ATTRIBUTE, and return their variance."""
     effects, prior = known.effects, known.effects.priors[CONTEXT]
     parts[ITEM], spread = item_effect(effects, item, step)
-    parts[FEATURE], doubt = feature_effect(effects, terms, features, step) if len(features) else (0.0, 0.0)
+    parts[FEATURE], doubt = (
+        feature_effect(effects, terms, features.values, step) if features.known else (0.0, 0.0)
+    )
     parts[CONTEXT], more = context_effect(known.pairs, prior, terms, ITEM, item, 1.0, step)
     spread += doubt + more
     for path in range(len(known.attributes.relations) if len(terms.keys) and item >= 0 else 0):
@@ -122,10 +124,10 @@ def score(
     gather_evidence(known, work, Moment(user, time, half_life_ms, asked_at, item_count), items, given)
     terms = _terms(known, work, user, context)
     # Knowing an item is worth more the more often it will be shown.
-    radius = optimism * (0.2 + 0.2 * np.log(1 + known.effects.totals[SHOWN] / max(item_count, 1)))
+    radius = optimism * (0.4 + 0.3 * np.log(1 + known.effects.totals[SHOWN] / max(item_count, 1)))
     for place, item in enumerate(items):
         mean, spread = _believe(model, work.evidence[place])
-        features = features_of(known, given, place, item)[0]
+        features = features_of(known, given, place, item)
         spread += _own_effects(known, terms, item, features, READ_ONLY, work.parts[place])
         for part in work.parts[place]:
             mean += part
@@ -134,7 +136,7 @@ def score(
 
 @inlined
 def _all_effects(
-    known: Known, terms: Terms, item: int, features: Singles, step: Step, parts: Floats
+    known: Known, terms: Terms, item: int, features: Features, step: Step, parts: Floats
 ) -> tuple[float, float]:
     spread = _own_effects(known, terms, item, features, step, parts)
     mean = parts[ITEM] + parts[FEATURE] + parts[CONTEXT]
@@ -154,7 +156,7 @@ def _chance(log_odds: float) -> float:
 def _laplace_step(mean: float, spread: float, target: float, weight: float) -> Step:
     """The log-odds move by gain × spread, to the mode of their posterior. The curvature is taken half-way."""
     gain = 0.0
-    least = 0.25 if target < 0 else _LEAST_CURVATURE
+    least = _LEAST_CURVATURE if 0 <= target <= 1 else 0.25
     for _ in range(_NEWTON_STEPS):
         chance = _chance(mean + gain * spread)
         change = (weight * (target - chance) - gain) / (
@@ -200,7 +202,7 @@ def learn(
     for index in range(len(raw)):
         raw[index] = notes[note * len(raw) + index]
     evidence[POSITION] = np.log(position)
-    terms, features = _terms(known, work, user, context), features_of(known, given, slot, item)[0]
+    terms, features = _terms(known, work, user, context), features_of(known, given, slot, item)
     target, weight = to_target(model.reward_scale, reward)
     mean, shared = _believe(model, evidence)
     effect, own = _all_effects(known, terms, item, features, READ_ONLY, parts)
@@ -216,7 +218,8 @@ def learn(
         model.product,
     )
     for column in model.counting:
-        model.block[column, column] += _DRIFT * (1 - model.block[column, column])
+        add_scaled(model.block[column], model.block[column], -_DRIFT)
+        model.block[column, column] += _DRIFT
     _all_effects(known, terms, item, features, Step(gain, curvature), parts)
     _count(known, item, max(target, 0.0))
     if user >= 0:

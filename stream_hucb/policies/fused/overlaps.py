@@ -8,16 +8,19 @@ import numpy as np
 from stream_hucb.graph.edges import span
 from stream_hucb.graph.graph import ITEM_TO_USER, USER_TO_ITEM
 from stream_hucb.kernels.jit import Ints, inlined, kernel
+from stream_hucb.policies.fused.arithmetic import at, log, rough_log
 from stream_hucb.policies.fused.attributes import attributes_of, holders
 from stream_hucb.policies.fused.context import WEIGHT
 from stream_hucb.policies.fused.effects import ATTRIBUTE, EARNED
 from stream_hucb.policies.fused.signals import (
     APPEAL,
     BARE,
+    CO_CLICK_RATE,
     CO_CLICKS,
-    CO_SURPRISES,
     DEGREE,
+    ECHO,
     LIFT,
+    NICHE,
     PATH_COLUMNS,
     RARE,
     SEEN_COLUMNS,
@@ -27,16 +30,10 @@ from stream_hucb.policies.fused.signals import (
     SURPRISE,
 )
 from stream_hucb.policies.fused.witnesses import FIRST_CIRCLE, OWN, SURPRISES, Moment, need_of_others
-from stream_hucb.policies.fused.workspace import Known, Workspace, at, clear_compared
+from stream_hucb.policies.fused.workspace import Known, Workspace, clear_compared
 
-_MOST_AUDIENCE = 48
+_MOST_AUDIENCE = 64
 _ZERO = np.float32(0)
-
-
-@inlined
-def _rough_log(value: np.float32) -> np.float32:
-    """Within 0.06 of the natural logarithm, from the bits of a positive number."""
-    return np.float32(np.float32(value).view(np.int32) - 0x3F800000) * np.float32(np.log(2) / 2**23)
 
 
 @inlined
@@ -57,7 +54,7 @@ def _list_attributes(
                 node, weight = at(nodes[entry]), weights[entry] * scale
                 held = holders(known.attributes, known.edges, known.near, path, node)
                 rarity = np.float32(1) + np.float32(moment.item_count) / np.float32(max(held, 1))
-                common = weight * _rough_log(rarity)
+                common = weight * rough_log(rarity)
                 work.nodes[at(count)], work.common[at(count)], work.rare[at(count)] = (
                     node,
                     common,
@@ -68,13 +65,14 @@ def _list_attributes(
                 effect += weight * cells[node, path, WEIGHT]
                 count += 1
         work.ends[place + 1], work.parts[place, ATTRIBUTE + path] = count, effect
-        row[column + DEGREE], row[column + BARE] = np.log(1 + degree), degree == 0
+        row[column + DEGREE], row[column + BARE] = log(1 + degree), degree == 0
         if squares > 0:
             unit = np.float32(1) / np.sqrt(squares)
             for entry in range(first, count):
                 work.common[at(entry)] *= unit
+            row[column + NICHE] = 0.3 / unit - 1
             work.backgrounds[place] = appeal * unit * everyone
-            row[column + APPEAL] = 0.6 * np.log(work.backgrounds[place] + 0.05) + 1
+            row[column + APPEAL] = 0.6 * log(work.backgrounds[place] + 0.05) + 1
         else:
             work.ends[place + 1] = count = first
 
@@ -121,15 +119,16 @@ def weigh_attributes(
             if channel == OWN:
                 common, rare, roots = _read_marks(work, place, True)
                 row[column + SHARE] = 3 * common / (total + 2)
-                row[column + LIFT] = np.log((roots / work.backgrounds[place] + 2) / (np.sqrt(total) + 2))
-                row[column + RARE] = 0.5 * np.log(1 + rare / (total + 1))
+                row[column + LIFT] = log((roots / work.backgrounds[place] + 2) / (np.sqrt(total) + 2))
+                row[column + ECHO] = row[column + LIFT] * row[CO_CLICKS]
+                row[column + RARE] = 0.5 * log(1 + rare / (total + 1))
             elif channel == SURPRISES:
                 row[column + SURPRISE] = _read_marks(work, place, False)[0] / np.sqrt(1 + 0.1 * total)
             else:
                 common, rare, _ = _read_marks(work, place, False)
                 seen = column + PATH_COLUMNS + (channel - FIRST_CIRCLE) * SEEN_COLUMNS
                 row[seen + SEEN_SHARE] = need * 3 * common / (total + 1)
-                row[seen + SEEN_RARE] = need * 0.5 * np.log(1 + rare / (total + 1))
+                row[seen + SEEN_RARE] = need * 0.5 * log(1 + rare / (total + 1))
 
 
 @inlined
@@ -151,20 +150,15 @@ def _list_audiences(known: Known, work: Workspace, moment: Moment, items: Ints) 
 def weigh_audiences(known: Known, work: Workspace, moment: Moment, items: Ints) -> None:
     edges, found = known.edges, work.witnesses
     _list_audiences(known, work, moment, items)
-    for channel in (OWN, SURPRISES):
-        clear_compared(work, len(items))
-        for witness in range(found.bounds[channel], found.bounds[channel + 1]):
-            start, end = span(edges, ITEM_TO_USER, found.items[witness])
-            weight = found.weights[witness] / np.sqrt(np.float32(max(end - start, 1)))
-            for index in range(at(max(start, end - _MOST_AUDIENCE)), at(end)):
-                work.marks[at(edges.targets[index])] += weight
-        for place in range(len(items)):
-            count = work.ends[place + 1] - work.ends[place]
-            if count:
-                overlap = _read_marks(work, place, False)[0]
-                if channel == OWN:
-                    work.evidence[place, CO_CLICKS] = np.log(
-                        1 + 10 * overlap / np.sqrt(found.totals[OWN] + 1)
-                    )
-                else:
-                    work.evidence[place, CO_SURPRISES] = 3 * overlap / np.sqrt(count + 2)
+    clear_compared(work, len(items))
+    for witness in range(found.bounds[OWN], found.bounds[OWN + 1]):
+        start, end = span(edges, ITEM_TO_USER, found.items[witness])
+        weight = found.weights[witness] / np.sqrt(np.float32(end - start))
+        for index in range(at(max(start, end - _MOST_AUDIENCE)), at(end)):
+            work.marks[at(edges.targets[index])] += weight
+    for place in range(len(items)):
+        overlap = 10 * _read_marks(work, place, False)[0] / np.sqrt(found.totals[OWN] + 1)
+        if overlap:
+            size = work.ends[place + 1] - work.ends[place]
+            work.evidence[place, CO_CLICKS] = log(1 + overlap)
+            work.evidence[place, CO_CLICK_RATE] = log(1 + 10 * overlap / (size + 2))

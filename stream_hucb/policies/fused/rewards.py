@@ -1,6 +1,6 @@
 """Any rewards as targets of a logistic model, by a linear map that leaves 0 and 1 as they are.
 
-The unit is the second largest of the latest rewards that were not zero, so one outlier changes nothing.
+The unit is the second largest of the latest rewards that were not zero, so one outlier does not change it.
 Zero is lifted only as far as negative rewards need, so a rare one does not shift every target.
 """
 
@@ -12,6 +12,7 @@ _KEPT = 256
 _UNIT, _NONZERO, _SHOWS, _MEAN_LOSS, _MEAN, _MEAN_SQUARE, _FIRST_KEPT = range(7)
 _LONGEST_MEAN = 4096
 _HEADROOM = 4.0
+_MOST_UNITS = 16.0
 _MOST_WEIGHT = 16.0
 
 
@@ -32,12 +33,12 @@ def _keep(scale: Floats, size: float) -> None:
 
 @kernel
 def to_target(scale: Floats, reward: float) -> tuple[float, float]:
-    """The target in [-1, 1], and its weight: small rewards are less noisy than clicks of the same mean."""
+    """The target, mostly in [0, 1], and its weight: small rewards are less noisy than clicks of the same mean."""
     if reward:
         _keep(scale, abs(reward))
     scale[_SHOWS] += 1
     step = 1 / min(scale[_SHOWS], _LONGEST_MEAN)
-    share = min(max(reward / scale[_UNIT], -1.0), 1.0) if reward else 0.0
+    share = min(max(reward / scale[_UNIT], -_MOST_UNITS), _MOST_UNITS) if reward else 0.0
     scale[_MEAN_LOSS] += step * (max(-share, 0.0) - scale[_MEAN_LOSS])
     lift = min(_HEADROOM * scale[_MEAN_LOSS], 1.0)
     target = (share + lift) / (1 + lift)

@@ -20,13 +20,13 @@ from stream_hucb.config.meta_paths import MetaPath
     CLICKED,
     AFFINITY,
     CO_CLICKS,
-    CO_SURPRISES,
+    CO_CLICK_RATE,
     FEATURE_CLICKS,
     FEATURE_SURPRISES,
     GENERAL_COLUMNS,
 ) = range(14)
 CIRCLE_CLICKS, CIRCLE_FEATURES, CIRCLE_COLUMNS = range(3)
-DEGREE, BARE, APPEAL, SHARE, LIFT, RARE, SURPRISE, PATH_COLUMNS = range(8)
+DEGREE, BARE, APPEAL, SHARE, LIFT, RARE, SURPRISE, NICHE, ECHO, PATH_COLUMNS = range(10)
 SEEN_SHARE, SEEN_RARE, SEEN_COLUMNS = range(3)
 
 # Reasons that are not one of the configured meta-paths.
@@ -40,7 +40,7 @@ class Signal(NamedTuple):
     reasons: tuple[str, ...]
     # Its weight's prior: the mean and the standard deviation.
     mean: float = 0.0
-    spread: float = 0.5
+    spread: float = 0.35
 
 
 def list_signals(paths: Sequence[MetaPath]) -> list[Signal]:
@@ -48,15 +48,15 @@ def list_signals(paths: Sequence[MetaPath]) -> list[Signal]:
     signals = [
         Signal("bias", (BASELINE,), -3.0, 2.0),
         Signal("position", (BASELINE,)),
-        Signal("audience", (POPULARITY,), 0.0, 0.25),
-        Signal("shows", (POPULARITY,), 0.0, 0.25),
+        Signal("audience", (POPULARITY,), 0.15, 0.15),
+        Signal("shows", (POPULARITY,), 0.0, 0.15),
         Signal("novelty", (POPULARITY,)),
-        Signal("rate", (POPULARITY,), 0.3),
-        Signal("skipped", (REPEATS,), 0.0, 1.5),
-        Signal("clicked", (REPEATS,), 0.0, 1.5),
+        Signal("rate", (POPULARITY,), 0.1),
+        Signal("skipped", (REPEATS,), -0.5, 2.0),
+        Signal("clicked", (REPEATS,), 0.0, 2.0),
         Signal("affinity", (REPEATS,), 0.5),
         Signal("co-clicks", (CO_CLICK_PATH,), 0.4),
-        Signal("co-surprises", (CO_CLICK_PATH,), 0.3),
+        Signal("co-click rate", (CO_CLICK_PATH,), 0.1),
         Signal("feature clicks", (FEATURES,), 0.3),
         Signal("feature surprises", (FEATURES,), 0.3),
     ]
@@ -64,13 +64,15 @@ def list_signals(paths: Sequence[MetaPath]) -> list[Signal]:
         signals += [Signal("circle clicks", (circle,), 0.5), Signal("circle features", (circle,), 0.1)]
     for path in (path.name for path in paths if not path.user_centric):
         signals += [
-            Signal("degree", (path,), 0.0, 0.3),
+            Signal("degree", (path,), 0.1, 0.2),
             Signal("bare", (path,)),
             Signal("appeal", (path,)),
             Signal("share", (path,), 0.3),
             Signal("lift", (path,), 0.3),
             Signal("rare", (path,), 0.2),
             Signal("surprise", (path,), 0.3),
+            Signal("niche", (path,)),
+            Signal("echo", (path,), 0.0, 0.2),
         ]
         for circle in circles:
             signals += [

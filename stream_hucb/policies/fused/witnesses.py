@@ -16,10 +16,10 @@ from stream_hucb.policies.fused.shows import ShowArrays, count_shows, read_show
 
 OWN, SURPRISES, FIRST_CIRCLE = range(3)
 MOST_NEIGHBOURS = 20
-_MOST_OWN = 48
+_MOST_CLICKS, _MOST_SURPRISES = 64, 192
 _CLICKS_PER_NEIGHBOUR = 3
 # This many of the closest neighbours each bring as many of their own.
-_SECOND_RING = 6
+_SECOND_RING = 8
 
 
 class Witnesses(NamedTuple):
@@ -39,7 +39,9 @@ class Moment(NamedTuple):
 
 
 def new_witnesses(circles: int) -> Witnesses:
-    size = 2 * _MOST_OWN + circles * (MOST_NEIGHBOURS * _CLICKS_PER_NEIGHBOUR + _SECOND_RING**2)
+    size = (
+        _MOST_CLICKS + _MOST_SURPRISES + circles * (MOST_NEIGHBOURS * _CLICKS_PER_NEIGHBOUR + _SECOND_RING**2)
+    )
     channels = FIRST_CIRCLE + circles
     return Witnesses(
         np.zeros(size, np.int32),
@@ -117,11 +119,11 @@ def gather_witnesses(
             continue
         if channel == OWN:
             start, end = span(edges, USER_TO_ITEM, moment.user)
-            for index in range(max(start, end - _MOST_OWN), end):
+            for index in range(max(start, end - _MOST_CLICKS), end):
                 if not reports_the_reward(edges, index, moment, items):
                     _add(found, OWN, edges.targets[index], freshness(edges, index, moment))
         elif channel == SURPRISES:
-            for age in range(min(count_shows(shows, moment.user), _MOST_OWN)):
+            for age in range(min(count_shows(shows, moment.user), _MOST_SURPRISES)):
                 item, surprise, kept = read_show(shows, moment.user, age)
                 _add(found, SURPRISES, item, surprise * kept)
         else:

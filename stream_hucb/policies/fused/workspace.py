@@ -10,6 +10,7 @@ from stream_hucb.graph.similarity import NeighbourArrays
 from stream_hucb.kernels.jit import Floats, Ints, Singles, inlined
 from stream_hucb.kernels.store import Store, zeros
 from stream_hucb.kernels.vectors import dot, padded
+from stream_hucb.policies.fused.arithmetic import at
 from stream_hucb.policies.fused.attributes import MOST_ATTRIBUTES, AttributeArrays
 from stream_hucb.policies.fused.context import PairArrays, Terms
 from stream_hucb.policies.fused.effects import ATTRIBUTE, EffectArrays, new_terms
@@ -26,6 +27,11 @@ class Known(NamedTuple):
     shows: ShowArrays
     effects: EffectArrays
     pairs: PairArrays
+
+
+class Features(NamedTuple):
+    values: Singles
+    known: bool
 
 
 class Workspace(NamedTuple):
@@ -73,21 +79,15 @@ def fit_places(store: Store[Workspace], places: int) -> None:
 
 
 @inlined
-def at(index: int) -> int:
-    """An index that Numba need not test for being negative."""
-    return np.uint32(index)  # type: ignore[return-value]
-
-
-@inlined
 def clear_compared(work: Workspace, places: int) -> None:
     for entry in range(work.ends[places]):
         work.marks[at(work.nodes[entry])] = 0
 
 
 @inlined
-def features_of(known: Known, given: Singles, place: int, item: int) -> tuple[Singles, bool]:
-    """Those of the request, else the item's own; and whether it has any."""
+def features_of(known: Known, given: Singles, place: int, item: int) -> Features:
+    """Those of the request, else the item's own."""
     special = len(given) and dot(given[place], given[place])
     table, row = (given, place) if special else (known.item_features, item)
     features = table[row] if row >= 0 else table[0, :0]
-    return features, dot(features, features) > 0
+    return Features(features, dot(features, features) > 0)
