@@ -3,6 +3,7 @@
 import logging
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -31,13 +32,25 @@ def build_app() -> typer.Typer:
     app = typer.Typer(
         no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
     )
-    app.callback(help="An online recommender for Kafka pipelines.")(_log_to_stderr)
+    app.callback(help="An online recommender for Kafka pipelines.")(_start)
     for name in COMMANDS:
         app.command(name)(getattr(import_module(f"{__name__}.{name}"), name))
     return app
 
 
-def _log_to_stderr() -> None:
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("stream-hucb"))
+        raise typer.Exit
+
+
+def _start(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("stream_hucb").setLevel(logging.INFO)
 

@@ -18,6 +18,8 @@ def check(
     from stream_hucb.config import load_config
     from stream_hucb.kafka.checks import check_deployment
 
+    if config_file is None:
+        print("No file was given (-c FILE), so these are the defaults and any STREAM_HUCB_ variables.")
     levels: Counter[str] = Counter()
     for level, text in check_deployment(load_config(config_file), sample):
         levels[level] += 1

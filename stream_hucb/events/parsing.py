@@ -29,6 +29,8 @@ def parse_event(data: Mapping[str, Any]) -> Event | Rejected:
     except ValidationError as error:
         if isinstance(data, Mapping) and any(value is None for value in data.values()):
             return parse_event({name: value for name, value in data.items() if value is not None})
+        if isinstance(data, Mapping) and "type" not in data:
+            return reject("invalid", "type: is missing; it names the event, such as request or click", data)
         return reject("invalid", describe(error, skip=1), data)
     return event
 

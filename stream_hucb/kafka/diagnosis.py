@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from statistics import median
 from typing import Any, Literal, NamedTuple
 
@@ -78,6 +79,15 @@ class Diagnosis:
             )
         if len(requests) >= _ENOUGH and len({each.request_id for each in requests}) * 2 < len(requests):
             yield Finding("warning", "most requests repeat a request_id: each slate needs one of its own")
+        users = Counter(each.user_id for each in requests if each.user_id is not None)
+        if len(users) >= _ENOUGH:
+            (busiest, most), (_, second) = users.most_common(2)
+            if most > max(_ENOUGH, 5 * second):
+                yield Finding(
+                    "warning",
+                    f"{most / len(requests):.0%} of requests are from the user {busiest!r}: "
+                    "if that stands for any visitor, list it in the input's `anonymous`",
+                )
 
     def _graph_findings(self) -> Iterator[Finding]:
         if not self._events["edge"]:
@@ -121,7 +131,10 @@ def _input_findings(label: str, rule: Rule, plain: list[tuple[dict[str, Any], in
     taken = [(record, time) for record, time in plain if rule.takes(record)]
     if not taken:
         seen = "; ".join(_values_at(path, [record for record, _ in plain]) for path in rule.settings.where)
-        yield Finding("warning", f"{label}: no sampled record passes `where`: {seen}")
+        yield Finding(
+            "warning",
+            f"{label}: no sampled record passes `where` {rule.settings.where}. In the sample, {seen}",
+        )
         return
     for name, source in rule.settings.fields.items():
         paths = (
@@ -129,14 +142,31 @@ def _input_findings(label: str, rule: Rule, plain: list[tuple[dict[str, Any], in
         )
         for path in filter(None, paths):
             if all(getter(path)(record) is None for record, _ in taken):
-                keys = ", ".join(list(taken[-1][0])[:20])
-                yield Finding("warning", f"{label}: no record has {path}, for {name}; the last has {keys}")
+                keys = ", ".join(islice(_dotted_paths(taken[-1][0]), 30))
+                # With no user in any request, nothing is personal, and nothing else would say so.
+                grave = (
+                    (rule.settings.type, name) == ("request", "user_id")
+                    and len(taken) >= _ENOUGH
+                    and isinstance(source, str)
+                )
+                yield Finding(
+                    "error" if grave else "warning",
+                    f"{label}: no record has {path}, for {name}; the last has {keys}",
+                )
     made = [
         (e, time) for record, time in taken for e in rule.events(record, time) if not isinstance(e, Rejected)
     ]
     if made:
         yield Finding("ok", f"{label}: for example {made[-1][0].model_dump_json(exclude_defaults=True)}")
         yield from _suspect_values(label, rule, made)
+
+
+def _dotted_paths(record: dict[str, Any]) -> Iterator[str]:
+    for key, value in record.items():
+        if isinstance(value, dict) and value:
+            yield from (f"{key}.{path}" for path in _dotted_paths(value))
+        else:
+            yield key
 
 
 def _suspect_values(label: str, rule: Rule, made: Sequence[tuple[Event, int]]) -> Iterator[Finding]:

@@ -76,3 +76,16 @@ def test_check_reads_the_cluster_and_creates_nothing(broker, prefix, tmp_path):
     assert "91 records read" in printed
     assert "\x1b" not in printed
     assert sum(name.startswith(prefix) for name in deployment.admin.list_topics().topics) == 3
+
+
+def test_mistakes_that_make_nothing_personal_are_found():
+    asks = [{"id": n, "visitor": {"account": n if n % 2 else "anon"}} for n in range(100)]
+    settings = {"topic": "web", "type": "request"}
+    misspelt = settings | {"fields": {"request_id": "id", "user_id": "visitor.acount"}}
+    assert (
+        "error: web, request: no record has visitor.acount, for user_id; the last has id, visitor.account"
+        in problems({"inputs": [misspelt]}, "web", asks)
+    )
+    right = settings | {"fields": {"request_id": "id", "user_id": "visitor.account"}}
+    assert "50% of requests are from the user 'anon'" in problems({"inputs": [right]}, "web", asks)
+    assert problems({"inputs": [right | {"anonymous": ["anon"]}]}, "web", asks) == ""
