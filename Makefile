@@ -18,7 +18,7 @@ lint: $(VENV)/.development
 	$(BIN)/lint-imports
 
 kafka: $(VENV)/.development
-	$(BIN)/python -m tests.broker
+	$(BIN)/python -m tests.broker $(PORT)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'

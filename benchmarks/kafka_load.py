@@ -12,6 +12,8 @@ from stream_hucb.evaluation.simulation.world import START, feedback
 
 MOST_UNANSWERED = 10_000
 EDGES_A_SECOND = 100
+# Unkeyed and lingering for 5 ms, as by default: a request for every record would be all that the broker did.
+PRODUCER = {"linger.ms": 5, "socket.nagle.disable": True, "queue.buffering.max.messages": 10**6}
 
 
 class Round(NamedTuple):
@@ -33,8 +35,8 @@ def make_rounds(world, form, candidates=POOL_SIZE):
 class Users:
     def __init__(self, deployment, world, form, rounds):
         self.topic, self.form, self.rounds = deployment.topic, form, rounds
-        self.producer = Producer(deployment.client | {"linger.ms": 1, "queue.buffering.max.messages": 10**6})
-        self.consumer = deployment.consumer(**{"fetch.wait.max.ms": 100})
+        self.producer = Producer(deployment.client | PRODUCER)
+        self.consumer = deployment.consumer(**{"fetch.wait.max.ms": 100, "socket.nagle.disable": True})
         self.consumer.assign(deployment.partitions("decisions"))
         self.played = self.feedback_sent = 0
         self._request = world.requests(0, 1)[0]
@@ -56,7 +58,7 @@ class Users:
             due = min(count, int(elapsed * rate) if rate else len(latencies) + MOST_UNANSWERED)
             for number in range(first + len(asked_at), first + due):
                 asked_at.append(time.perf_counter())
-                self.producer.produce(self.topic("requests"), self.rounds[number].value, str(number))
+                self.producer.produce(self.topic("requests"), self.rounds[number].value)
             while rate and edges < elapsed * EDGES_A_SECOND:
                 self._change_edge(edges := edges + 1)
             messages = self.consumer.consume(2000, 0.001 if rate else 0.02)
@@ -72,14 +74,14 @@ class Users:
         name, [item] = decision["request_id"], decision["items"]
         impression, click = self._templates
         shown = impression | {"request_id": name, "user_id": decision["user_id"], "items": [item]}
-        self._send("impressions", shown, name)
+        self._send("impressions", shown)
         if item in self.rounds[int(name)].likes:
-            self._send("clicks", click | {"request_id": name, "item_id": item}, name)
+            self._send("clicks", click | {"request_id": name, "item_id": item})
         return int(name)
 
-    def _send(self, role, event, key):
+    def _send(self, role, event):
         self.feedback_sent += 1
-        self.producer.produce(self.topic(role), encode(self.form, event), key)
+        self.producer.produce(self.topic(role), encode(self.form, event))
 
     def _change_edge(self, number):
         ends = self._ends[number * 7919 % len(self._ends)]

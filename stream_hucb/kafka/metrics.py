@@ -30,8 +30,6 @@ _FREQUENT = 0.05
 
 # Counts in the state: the whole deployment's, and so the same on every worker.
 _STATE_COUNTERS = {
-    "slates": ("slates_learned", "Slates whose window has closed."),
-    "clicked_slates": ("slates_clicked", "Learned slates with a click."),
     "clicks": ("clicks_joined", "Clicks joined to a shown slate."),
     "late_click": ("clicks_late", "Clicks that came after their window."),
     "orphan_click": ("clicks_orphan", "Clicks whose impression never came."),
@@ -41,7 +39,6 @@ _STATE_COUNTERS = {
 _GAUGES = {
     "model_version": "Journal entries applied.",
     "open_windows": "Shown slates that wait for clicks.",
-    "click_rate": "Share of slates with a click, among those learned in the last five minutes.",
     "journal_lag_offsets": "Offsets from this worker's state to the journal's end.",
     "journal_lag_seconds": "Time since this worker was last known to hold the whole journal.",
     "snapshot_age_seconds": "Time since the newest snapshot, or since the deployment began.",
@@ -61,6 +58,7 @@ class Metrics:
         self._gauges: dict[str, float] = {}
         self._lags: Mapping[TopicPartition, int] = {}
         self._weights: Mapping[str, float] = {}
+        self._click_rates: Mapping[str, float] = {}
         self._unused: Mapping[str, int] = {}
         self._warned_at: dict[str, float] = {}
 
@@ -107,10 +105,11 @@ class Metrics:
         self._counts, self._lags = Counter(processor.counts), lags
         self._weights, self._unused = processor.path_weights(), dict(processor.unused_edges)
         recent = self._recent_counts()
+        clicked = _by_source(recent, "clicked_slates")
+        self._click_rates = {key: clicked[key] / n for key, n in _by_source(recent, "slates").items() if n}
         self._gauges = {
             "model_version": processor.position,
             "open_windows": processor.open_windows,
-            "click_rate": recent["clicked_slates"] / recent["slates"] if recent["slates"] else float("nan"),
             "journal_lag_offsets": journal_lag,
             "journal_lag_seconds": staleness,
             "snapshot_age_seconds": (now_ms() - replica.saved_at) / 1000,
@@ -146,6 +145,13 @@ class Metrics:
         yield _labelled(
             GaugeMetricFamily, "unused_edges", "Edges that no meta-path uses.", "type", self._unused
         )
+        for key, name in (("slates", "slates_learned"), ("clicked_slates", "slates_clicked")):
+            yield _labelled(
+                CounterMetricFamily, name, "Closed windows.", "source", _by_source(self._counts, key)
+            )
+        yield _labelled(
+            GaugeMetricFamily, "click_rate", "Of the last 5 minutes' slates.", "source", self._click_rates
+        )
         for key, (name, meaning) in _STATE_COUNTERS.items():
             yield CounterMetricFamily(_PREFIX + name, meaning, self._counts[key])
         for name, value in self._gauges.items():
@@ -163,6 +169,11 @@ class Metrics:
             list(zip(bounds, accumulate(self._latencies), strict=True)),
             self._latency_sum / 1000,
         )
+
+
+def _by_source(counts: Counter[str], key: str) -> dict[str, int]:
+    """In shadow mode, the slates that are shown are another system's."""
+    return {"ours": counts[key] - counts[f"other_{key}"], "other": counts[f"other_{key}"]}
 
 
 def _labelled(

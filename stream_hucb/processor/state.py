@@ -138,6 +138,9 @@ class State:
             learn(slate, time)
             rewards = slate.rewards
             slots += len(rewards)
+            if slate.votes is None:
+                counts["other_slates"] += 1
+                counts["other_clicked_slates"] += any(rewards)
             if any(rewards):
                 clicked_slates += 1
                 clicks += len(rewards) - rewards.count(0.0)

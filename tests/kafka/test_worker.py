@@ -7,7 +7,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
 from stream_hucb.kafka.snapshot_topic import SnapshotTopic
 from stream_hucb.snapshot import decode
-from tests.kafka.deployment import now
+from tests.kafka.deployment import eventually, now
 from tests.kafka.traffic import graph, request
 
 pytestmark = pytest.mark.kafka
@@ -26,6 +26,7 @@ def test_a_first_start_loads_the_whole_graph_and_answers_only_recent_requests(de
     [decision] = deployment.values("decisions")
     assert (decision["request_id"], len(decision["items"])) == ("recent", 3)
     assert decision["model_version"] > 4000
+    assert 'slates_learned_total{source="other"} 1.0' in worker.get("/metrics")[1]
     assert [line["records"] for line in worker.logged("old records")] == [10]
 
 
@@ -36,7 +37,8 @@ def test_two_workers_start_on_default_ports_and_report_what_happens(deployment):
     deployment.send("requests", [request("a"), b"\x1b[2J\n"])
     deployment.send("clicks", [{"request_id": "nobody", "item_id": "i0"}])
     deployment.send("graph", [graph()[0] | {"target_type": "brand"}])
-    deployment.send("impressions", [{"request_id": "a", "items": ["i0"]}])
+    [decision] = eventually(lambda: deployment.values("decisions"))
+    deployment.send("impressions", [{"request_id": "a", "items": decision["items"]}])
     for worker in workers:
         for name in ("slates_learned_total", "clicks_orphan_total", "unused_edges"):
             worker.reaches(name, 1)
@@ -45,6 +47,7 @@ def test_two_workers_start_on_default_ports_and_report_what_happens(deployment):
         worker.reaches("clicks_late_total", 1)
         assert [worker.get(path)[0] for path in ("/live", "/ready", "/other")] == [200, 200, 404]
         assert 'meta_path_weight{path="user>item>tag>item"}' in worker.get("/metrics")[1]
+        assert 'click_rate{source="ours"} 0.0' in worker.get("/metrics")[1]
         assert worker.metric("open_windows") == worker.metric("clicks_joined_total") == 0
         assert all(json.loads(line)["level"] in ("info", "warning") for line in worker.log.splitlines())
     for name in ("decision_latency_seconds_count", "rejected_total"):
