@@ -15,6 +15,7 @@ from stream_hucb.kernels.store import Store
 
 _START, _LENGTH, _CAPACITY = range(3)
 _NO_ROOM, _UNCHANGED, _CHANGED = range(3)
+_LONGEST_ORDERED = 1024
 
 
 class EdgeArrays(NamedTuple):
@@ -95,10 +96,13 @@ def _lengthen(edges: EdgeArrays, relation: int, node: int) -> int:
 def _shorten(edges: EdgeArrays, relation: int, node: int, index: int) -> None:
     start, end = span(edges, relation, node)
     edges.heads[edges.offsets[relation] + node, _LENGTH] -= 1
-    if index != end - 1:
-        _copy(edges, end - 1, index)
+    # A short list closes up, so that its newest stay last. At a hub the last edge fills the gap.
+    while index < end - 1:
+        moved = index + 1 if end - start <= _LONGEST_ORDERED else end - 1
+        _copy(edges, moved, index)
         twin_start, _ = span(edges, edges.reverse[relation], edges.targets[index])
         edges.twins[twin_start + edges.twins[index]] = index - start
+        index = moved
 
 
 @entry_point

@@ -92,10 +92,12 @@ class Graph:
     def _cut_off(self, node_type: str, row: int, time: int) -> bool:
         """Remove the node's edges up to `time`. Returns whether that was all of them."""
         removed = True
-        for (source_type, _), relation in self.edges.relations.items():
+        for (source_type, target_type), relation in self.edges.relations.items():
             if source_type == node_type:
                 for target in reversed(self.edges.targets(relation, row)):
                     removed &= self._remove(relation, row, target, time)
+                    if target_type == ITEM and relation > ITEM_TO_USER:
+                        self.touched_items.append(target)
         return removed
 
     def change_edge(self, change: EdgeChanged) -> bool:

@@ -56,6 +56,24 @@ def test_given_edges_count_as_history(path):
     assert [best(driver, user, ["rock1", "jazz1"]) for user in "uv"] == ["rock1", "jazz1"]
 
 
+def test_a_full_history_is_read_from_its_newest_clicks():
+    driver = fused(meta_paths=PATHS)
+    clicked = [f"rock{n}" for n in range(200)] + [f"jazz{n}" for n in range(70)]
+    load(driver, *((f"item:{item}", f"tag:{item[:4]}") for item in [*clicked, "rock", "jazz"]))
+    load(driver, *(("user:u", f"item:{item}", seconds) for seconds, item in enumerate(clicked)))
+    assert best(driver, "u", ["rock", "jazz"]) == "jazz"
+
+
+def test_a_deleted_attribute_counts_as_if_it_had_never_been():
+    def scores(*events):
+        driver = fused(meta_paths=PATHS)
+        load(driver, ("item:a", "tag:x"), ("item:b", "tag:x"), ("user:u", "item:a"))
+        driver.processor.process(events)
+        return driver.scores("u", "ab")
+
+    assert scores(edge("item:b", "tag:y"), node("tag:y", 1, deleted=True)) == scores()
+
+
 def test_heavier_edges_count_for_more():
     driver = fused(meta_paths=PATHS)
     weights = {("a", "x"): 1, ("b", "x"): 9, ("b", "y"): 1, ("c", "x"): 1, ("c", "y"): 9, ("d", "y"): 1}

@@ -33,7 +33,7 @@ def _keep(scale: Floats, size: float) -> None:
 
 @kernel
 def to_target(scale: Floats, reward: float) -> tuple[float, float]:
-    """The target, mostly in [0, 1], and its weight: small rewards are less noisy than clicks of the same mean."""
+    """The target, mostly in [0, 1], and its weight: small rewards are less noisy than rare clicks."""
     if reward:
         _keep(scale, abs(reward))
     scale[_SHOWS] += 1

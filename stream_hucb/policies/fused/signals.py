@@ -11,22 +11,34 @@ from stream_hucb.config.meta_paths import MetaPath
 
 (
     BIAS,
-    POSITION,
-    AUDIENCE,
+    POSITION,  # known only in a lesson; a score is for the top slot
+    AUDIENCE,  # how many others clicked the item
     SHOWS,
     NOVELTY,
-    RATE,
-    SKIPPED,
+    RATE,  # its reward over an average item's
+    SKIPPED,  # by this user, before
     CLICKED,
-    AFFINITY,
-    CO_CLICKS,
-    CO_CLICK_RATE,
+    AFFINITY,  # the user's mean surprise on it
+    CO_CLICKS,  # how much its clickers share the user's clicks
+    CO_CLICK_RATE,  # the same, per clicker
     FEATURE_CLICKS,
     FEATURE_SURPRISES,
     GENERAL_COLUMNS,
 ) = range(14)
 CIRCLE_CLICKS, CIRCLE_FEATURES, CIRCLE_COLUMNS = range(3)
-DEGREE, BARE, APPEAL, SHARE, LIFT, RARE, SURPRISE, NICHE, ECHO, PATH_COLUMNS = range(10)
+(
+    DEGREE,
+    BARE,  # it has no attributes
+    APPEAL,  # their overlap with everyone's clicks
+    SHARE,  # their overlap with the user's clicks, by TF-IDF
+    LIFT,  # the user's overlap over everyone's
+    RARE,  # the user's overlap, by inverse frequency
+    SURPRISE,  # their overlap with the user's shows, by surprise
+    NICHE,  # how rare they are
+    ECHO,  # LIFT × CO_CLICKS, which often say the same thing twice
+    PATH_COLUMNS,
+) = range(10)
+# SHARE and RARE, for a circle's clicks.
 SEEN_SHARE, SEEN_RARE, SEEN_COLUMNS = range(3)
 
 # Reasons that are not one of the configured meta-paths.

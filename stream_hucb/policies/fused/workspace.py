@@ -44,7 +44,7 @@ class Workspace(NamedTuple):
     nodes: Ints
     common: Singles
     rare: Singles
-    backgrounds: Floats  # [place]: the overlap with everyone's clicks
+    backgrounds: Floats  # [place]: what the signal at hand is measured against
     witnesses: Witnesses
     terms: Terms
     tastes: Singles  # [channel]: the witnesses' features, summed
