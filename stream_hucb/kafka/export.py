@@ -33,6 +33,8 @@ from stream_hucb.processor.decider import decision_of
 Record = dict[str, Any]
 
 _TICK_MS = 1000
+# For this long after any event, graph work may be pending, and it is paced by every step of the clock.
+_BUSY_MS = 10_000
 # How far into its window feedback may stand. The rest allows for a reader's coarser ticks.
 _LATEST_SHARE = 0.9
 _MOST_HELD = 2_000_000
@@ -51,7 +53,7 @@ class Exporter:
         self._margin = int(feedback.window_seconds * 1000) - self._reach
         self._clock = Clock()
         self._now = max(processor.clock, 0)
-        self._ticked = 0
+        self._ticked = self._busy_until = 0
         self._opened: dict[str, int] = {}
         self._early_clicks: dict[str, list[Clicked]] = {}
         self._held: list[tuple[int, int, bytes]] = []
@@ -81,6 +83,8 @@ class Exporter:
     def _take(self, entry: Entry, results: list[Closed | Refused]) -> None:
         if isinstance(entry, Decided | Shown | Clicked):
             self._now = max(self._now, entry.at)
+        if not isinstance(entry, Progressed):
+            self._busy_until = self._now + _BUSY_MS
         refused = any(type(result) is Refused and result.entry is entry for result in results)
         if isinstance(entry, Decided):
             self._decided(entry)
@@ -125,9 +129,10 @@ class Exporter:
     def _progressed(self, entry: Progressed, closed_any: bool) -> None:
         self._clock.progress(entry)
         self._now = max(self._now, entry.time)
-        if self._complete >= self._ticked + (1 if closed_any else _TICK_MS):
-            self._ticked = self._complete
-            self._hold(self._ticked, {"type": "tick", "timestamp": self._ticked})
+        busy = closed_any or self._now < self._busy_until
+        if self._complete > 0 and self._complete >= self._ticked + (0 if busy else _TICK_MS):
+            self._ticked = time = self._complete
+            self._hold(time, {"type": "tick", "timestamp": time, "worker_timestamp": self._processor.clock})
 
     def _result(self, result: Closed | Refused) -> None:
         if isinstance(result, Closed):

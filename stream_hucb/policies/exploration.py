@@ -84,6 +84,10 @@ class Slates:
         self._weights = weights
         self._exploration = exploration
 
+    @property
+    def rankers(self) -> int:
+        return len(self._weights)
+
     def _next_slot(self, above: Sequence[str]) -> tuple[Floats, Floats]:
         """The scores that rank the slot below `above`, and a workspace."""
         space = np.zeros((_VOTES + len(self._weights), len(self.items)))

@@ -32,9 +32,10 @@ class Decider:
         self._shortlist_size = config.catalogue.shortlist
         self._oracle: Oracle | None = imported(config.policy.oracle) if config.policy.oracle else None
 
-    def key(self, request: Request) -> int:
+    def key(self, request: Request, position: int | None = None) -> int:
         """All of a decision's randomness: from the seed, the request's id and the journal position."""
-        return text_key(request.request_id, (self._seed + self._state.position) & _64_BITS)
+        position = self._state.position if position is None else position
+        return text_key(request.request_id, (self._seed + position) & _64_BITS)
 
     def slates(self, request: Request, key: int) -> Slates:
         model, names, user_id = self._model, request.candidates, request.user_id

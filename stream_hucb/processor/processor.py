@@ -7,10 +7,11 @@ from typing import Any, Self
 
 from stream_hucb import snapshot
 from stream_hucb.config import Config
-from stream_hucb.entries import Entry, Flushed, NodeChanged
+from stream_hucb.entries import Clicked, Entry, Flushed, NodeChanged, Shown
 from stream_hucb.errors import UserError
 from stream_hucb.events import Decision, Event, Node, Output, Rejected, Request
 from stream_hucb.feedback import Closed, Refused
+from stream_hucb.feedback.rounds import Window
 from stream_hucb.feedback.windows import Windows
 from stream_hucb.graph.graph import Graph
 from stream_hucb.policies.exploration import Slates
@@ -103,14 +104,33 @@ class Processor:
     def apply(self, entries: Iterable[Entry]) -> list[Closed | Refused]:
         return self._state.apply(entries)
 
-    def distribution(self, request: Request) -> Slates:
-        """All the slates that this request could get now. Changes nothing."""
+    def distribution(self, request: Request, model_version: int | None = None) -> Slates:
+        """All the slates that this request could get now. Changes nothing.
+
+        With a `model_version`, a shortlist is drawn with the randomness that a decision had there.
+        """
         if type(request) is not Request:
             raise UserError(f"not a valid request: {getattr(request, 'detail', type(request).__name__)}")
         if request.item_features and (rejected := self._handler.check(request)):
             raise UserError(rejected.detail)
         decider = self._handler.decider
-        return decider.slates(request, decider.key(request))
+        key = decider.key(request, model_version) if request.candidates is None else 0
+        return decider.slates(request, key)
+
+    def notes(self, places: list[int]) -> bytes:
+        """What a decision would note, if these places of the last `distribution` made up its slate."""
+        return self._state.model.policy.notes(places)
+
+    def learn(self, slates: list[Closed]) -> None:
+        """For a reader of logs: learn now what its own windows have joined. This makes no journal entry."""
+        is_erased = self._state.model.is_erased
+        self._state.learn([slate for slate in slates if not is_erased(slate.user_id)])
+
+    def note_seen(self, user_id: str, shown: Sequence[str], clicked: Sequence[str]) -> None:
+        """For a reader of logs: count these towards `max_shows` and `exclude_clicked`."""
+        if not self._state.model.is_erased(user_id):
+            clicks = tuple(Clicked("", item, 0, 0, 1.0) for item in clicked)
+            self._state.seen.note_shown(Window(None, (Shown("", user_id, 0, 0, tuple(shown)),), clicks))
 
     def probabilities(self, request: Request, above: Sequence[str] = ()) -> dict[str, float]:
         """Each eligible item's chance in the slot below `above`. Changes nothing."""

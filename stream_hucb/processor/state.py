@@ -52,7 +52,7 @@ class State:
             Ticked: self._tick,
             Progressed: self._progress,
             GraphLoaded: lambda _: self.model.graph.similarity.finish(),
-            Flushed: lambda _: self._learn(self.windows.flush()),
+            Flushed: lambda _: self.learn(self.windows.flush()),
         }
 
     def apply(self, entries: Iterable[Entry]) -> list[Closed | Refused]:
@@ -119,7 +119,7 @@ class State:
             return []
         clock.tick(entry.time)
         self.model.graph.similarity.advance(_LONG_AGO_MS if before < 0 else clock.now - before)
-        return self._learn(self.windows.advance(before, clock.now))
+        return self.learn(self.windows.advance(before, clock.now))
 
     def _progress(self, entry: Progressed) -> list[Closed]:
         clock = self.windows.clock
@@ -127,9 +127,9 @@ class State:
         clock.progress(entry)
         self.model.graph.similarity.advance(0 if before < 0 else clock.now - before)
         # These times are the workers' own, and need no correcting.
-        return self._learn(self.windows.advance(-1, math.inf))
+        return self.learn(self.windows.advance(-1, math.inf))
 
-    def _learn(self, closed: list[Closed]) -> list[Closed]:
+    def learn(self, closed: list[Closed]) -> list[Closed]:
         if not closed:
             return closed
         time, learn, counts = max(self.windows.clock.now, 0), self.model.learn, self.counts

@@ -225,3 +225,12 @@ def test_memory_does_not_grow_with_the_log(tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.2 * peaks[1]
+
+
+@pytest.mark.parametrize("returns", [False, True])
+def test_a_round_is_not_learned_once_its_user_was_deleted(tmp_path, returns):
+    node = {"type": "node", "node_type": "user", "node_id": "u"}
+    changes = [node | {"timestamp": START + 1000, "deleted": True}, node | {"timestamp": START + 2000}]
+    events = [*one_round(0, "a", 0.5, 1), *changes[: 1 + returns], *one_round(3, "b", 0.5, 0)]
+    processor, _ = warm(Log([write(tmp_path / "log.jsonl", events)]), CONFIG)
+    assert (processor.graph.items.find("a") >= 0, processor.graph.items.find("b") >= 0) == (False, returns)

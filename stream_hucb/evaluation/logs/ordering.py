@@ -32,14 +32,19 @@ def timed(records: Iterable[Event | Output], health: Health) -> Iterator[Timed]:
             health.reject(record)
         elif record.type in ("edge", "node"):
             yield max(record.timestamp, clock), record
-        elif record.type == "tick":
-            clock = record.timestamp
         else:
+            if record.type == "tick":
+                clock = record.timestamp
             yield record.timestamp, record
 
 
 def merged(streams: list[Iterator[Timed]]) -> Iterator[Timed]:
-    return streams[0] if len(streams) == 1 else heapq.merge(*streams, key=_time)
+    return streams[0] if len(streams) == 1 else heapq.merge(*streams, key=_answers_last)
+
+
+def _answers_last(event: Timed) -> tuple[int, bool]:
+    """A decision or an outcome has its request's time, and follows it whichever file is named first."""
+    return event[0], type(event[1]) in (Decision, Outcome)
 
 
 def nearly_sorted(events: Iterator[Timed]) -> Iterator[Timed]:

@@ -13,7 +13,7 @@ from stream_hucb.evaluation.logs.health import Health
 from stream_hucb.evaluation.replay.learner import Learner
 from stream_hucb.evaluation.replay.rewards import RewardModel
 from stream_hucb.evaluation.replay.rounds import Round
-from stream_hucb.evaluation.replay.timeline import Showing
+from stream_hucb.feedback import Closed
 from stream_hucb.policies.exploration import Slates
 
 _SLOTS_PER_CHUNK = 2048
@@ -43,8 +43,10 @@ class Judge(Learner):
 
     def meet(self, logged: Round) -> None:
         if not logged.conditional and logged_probability(logged, self._floor is not None) is None:
+            if self._floor is None:
+                super().meet(logged)
             return
-        slates = self.processor.distribution(self.request_of(logged))
+        slates = self.distribution(logged)
         if logged.conditional:
             rows, chances = self._weigh_prefixes(logged, slates)
         else:
@@ -55,6 +57,9 @@ class Judge(Learner):
                 row[_MATCHED] = accepted / self._floor
             if accepted:
                 self._accepted[logged.request_id] = chances
+                self.take_notes(logged, slates)
+        elif logged.is_ours:
+            self.take_notes(logged, slates)
         for place, row in enumerate(rows):
             self._model.learn(logged.items[place], int(row[_SLOT]), row[_REWARD])
         self.certain_rounds += min(logged.conditional or logged.marginal or ()) == 1
@@ -63,19 +68,19 @@ class Judge(Learner):
         if len(self._rows) >= _SLOTS_PER_CHUNK:
             self._add_to_evidence()
 
-    def show(self, showing: Showing) -> None:
-        logged = showing.round
+    def heeds(self, logged: Round) -> bool:
+        return self._floor is None or logged.request_id in self._accepted
+
+    def lesson(self, logged: Round) -> Closed:
         if self._floor is None:
-            super().show(showing)
-        elif (chances := self._accepted.pop(logged.request_id, None)) is not None:
-            assert logged.slate is not None
-            if logged.conditional:
-                self.teach(showing, [chances[position - 1] for position in logged.slate.positions], None)
-            else:
-                self.teach(showing, None, chances)
+            return super().lesson(logged)
+        assert logged.slate is not None
+        chances = self._accepted.pop(logged.request_id)
+        if not logged.conditional:
+            return self.lesson_with(logged, None, chances)
+        return self.lesson_with(logged, [chances[position - 1] for position in logged.slate.positions], None)
 
     def finish(self) -> None:
-        super().finish()
         self._add_to_evidence()
 
     def _weigh_prefixes(self, logged: Round, slates: Slates) -> tuple[list[list[float]], list[float]]:

@@ -1,26 +1,35 @@
 """One logged round: what was asked, what was shown with which probability, and what it earned."""
 
 from collections.abc import Sequence
+from typing import get_args
 
 import msgspec
 
-from stream_hucb.entries import Decided
-from stream_hucb.events import Impression, Request
+from stream_hucb.config.core import PolicyKind
+from stream_hucb.entries import Clicked, Decided, Shown
+from stream_hucb.evaluation.logs.rounds import shown_and_rewarded
+from stream_hucb.events import Click, Edge, Impression, Node, Outcome, Rejected, Request, parse_event, reject
 from stream_hucb.events.models import unchecked
 from stream_hucb.feedback import Closed
+from stream_hucb.feedback.rounds import Window, close
 
 JUDGED = "judged"
 
 _BLANK_REQUEST = dict(Request(request_id="0", timestamp=0))
+_OUR_POLICIES = frozenset(get_args(PolicyKind))
 
 
 class Round(msgspec.Struct, gc=False):
     request_id: str
     at: int
+    was_asked: bool = False  # in a line of its own
     is_open: bool = False
+    was_seen: bool = False
+    is_ours: bool = False  # the slate is one that we decided
     request: Request | None = None
     decided: Decided | None = None
     impression: Impression | None = None  # the first that brought candidates or context
+    outcome: Closed | None = None  # the log's own word on what was learned
     slate: Closed | None = None  # as it is learned
     # As it is judged: from the top with `conditional` probabilities, or anywhere with `marginal` ones.
     items: Sequence[str] = ()
@@ -31,6 +40,7 @@ class Round(msgspec.Struct, gc=False):
     def complete(self, slate: Closed, uniform: bool) -> str:
         """Take the closed window. Returns JUDGED, or why the round cannot be."""
         self.slate, self.items, self.rewards = slate, slate.items, slate.rewards
+        self.is_ours = slate.votes is not None
         request = self._complete_request(slate)
         conditional, self.marginal = slate.probabilities, slate.marginal_probabilities
         from_the_top = slate.positions[-1] == len(slate.items)
@@ -66,6 +76,44 @@ class Round(msgspec.Struct, gc=False):
             fields["context"] = impression.context or fields["context"]
         self.request, self.impression = unchecked(Request, fields), None
         return self.request
+
+
+class Showing(msgspec.Struct, gc=False):
+    """The moment at which a round's window `opens`, or at which its user clicked."""
+
+    round: Round
+    opens: bool
+    clicked: Sequence[str]
+
+
+class Closing(msgspec.Struct, gc=False):
+    """The clock moves to `time`, if there is one, and these rounds are learned."""
+
+    time: int | None
+    rounds: list[Round]
+
+
+Step = Round | Showing | Closing | Node | Edge
+
+
+def parts_of(outcome: Outcome) -> tuple[Request, Closed] | Rejected | None:
+    """Its request and its slate, checked as the events behind them would be; None if it shows nothing."""
+    request = parse_event(outcome.__dict__ | {"type": "request"})
+    events = shown_and_rewarded(outcome.__dict__ | {"type": "impression"}, outcome.rewards)
+    for part in (request, events):
+        if type(part) is Rejected:
+            return reject("invalid", part.detail, outcome)
+    assert type(request) is Request
+    assert isinstance(events, list)
+    at = outcome.timestamp
+    shown = tuple(Shown.of(event, at) for event in events if type(event) is Impression)
+    clicks = tuple(Clicked(e.request_id, e.item_id, at, at, e.reward) for e in events if type(e) is Click)
+    if not shown:
+        return None
+    slate = close(Window(None, shown, clicks), None, [])
+    if slate.policy in _OUR_POLICIES:
+        slate.votes = ()
+    return request, slate
 
 
 def _is_part(slate: Closed, decided: Decided) -> bool:

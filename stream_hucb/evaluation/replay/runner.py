@@ -7,6 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 from stream_hucb.config import Config
 from stream_hucb.errors import UserError
@@ -98,8 +99,10 @@ def _judge(log: Log, config: Config, mode: Mode, uniform: bool, policies: Polici
 def _play(
     events: Iterator[Timed], config: Config, uniform: bool, health: Health, learners: Sequence[Learner]
 ) -> None:
+    catalogues = [learner.processor.config.catalogue for learner in learners]
+    showings = any(each.exclude_clicked or each.max_shows is not None for each in catalogues)
     with _seldom_collecting():
-        for steps in Timeline(config.feedback, uniform, health).steps(events):
+        for steps in Timeline(config.feedback, uniform, health, showings).steps(events):
             for learner in learners:
                 learner.play(steps)
     for learner in learners:
@@ -109,7 +112,7 @@ def _play(
 
 
 def _least_probability(config: Config, uniform: bool, events: Iterator[Timed], health: Health) -> float:
-    steps = (step for batch in Timeline(config.feedback, uniform, health).steps(events) for step in batch)
+    steps = chain.from_iterable(Timeline(config.feedback, uniform, health).steps(events))
     chances = (logged_probability(step, whole=True) for step in steps if type(step) is Round)
     with _seldom_collecting():
         return max(min((chance for chance in chances if chance is not None), default=1.0), _LEAST_FLOOR)

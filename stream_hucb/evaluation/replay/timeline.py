@@ -4,18 +4,17 @@ The log is read ahead, so that a round is whole by the time a policy meets its r
 meets everything in the log's own order, and learns a round only when its window closes.
 """
 
+import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
 from stream_hucb.config.core import FeedbackSettings
-from stream_hucb.entries import Clicked, Decided, Details, Shown, Ticked, pack
+from stream_hucb.entries import Clicked, Decided, Details, Shown, pack
 from stream_hucb.evaluation.logs.health import Health
 from stream_hucb.evaluation.logs.ordering import Timed
-from stream_hucb.evaluation.logs.rounds import shown_and_rewarded
-from stream_hucb.evaluation.replay.rounds import Round
+from stream_hucb.evaluation.logs.ticks import ticked
+from stream_hucb.evaluation.replay.rounds import Closing, Round, Showing, Step, parts_of
 from stream_hucb.events import (
     Click,
     Decision,
@@ -25,38 +24,37 @@ from stream_hucb.events import (
     Outcome,
     Rejected,
     Request,
-    parse_event,
+    Tick,
     reject,
 )
+from stream_hucb.events.files import ExportedTick
 from stream_hucb.feedback import Closed
-from stream_hucb.feedback.ticks import tick_interval
+from stream_hucb.feedback.rounds import Window
 from stream_hucb.feedback.windows import Windows
 
 _BATCH = 256
 _NO_DETAILS = pack(Details())
-
-
-class Showing(msgspec.Struct, gc=False):
-    """The moment at which a round's window opened."""
-
-    round: Round
-    at: int
-
-
-Step = Round | Showing | Ticked | Node | Edge
+_MOST_DEFERRED = 1000
 
 
 class Timeline:
-    def __init__(self, settings: FeedbackSettings, uniform: bool, health: Health) -> None:
-        self._windows = Windows(settings)
-        self._uniform, self._health = uniform, health
-        self._interval = tick_interval(settings.window_seconds * 1000)
+    """`showings` are steps only for policies whose users tire of what they see."""
+
+    def __init__(
+        self, settings: FeedbackSettings, uniform: bool, health: Health, showings: bool = False
+    ) -> None:
+        self._windows, self._window_seconds = Windows(settings), settings.window_seconds
+        self._uniform, self._health, self._showings = uniform, health, showings
         self._patience = max(settings.decision_seconds, settings.window_seconds) * 1000
         self._rounds: dict[str, Round] = {}
+        self._with_outcomes: deque[Round] = deque()
+        self._has_impressions = False
+        # An export's closings, by journal position, until a decision shows that a worker had applied them.
+        self._deferred: deque[tuple[int, Closing]] = deque()
         self._held: deque[Step] = deque()
         self._ready: list[Step] = []
 
-    def steps(self, events: Iterable[Timed]) -> Iterator[list[Step]]:
+    def steps(self, events: Iterator[Timed]) -> Iterator[list[Step]]:
         """The log as batches of steps. Requests that were never shown are left out."""
         takers: dict[type, Any] = {
             Request: self._request,
@@ -64,38 +62,62 @@ class Timeline:
             Impression: self._impression,
             Click: self._click,
             Outcome: self._outcome,
+            Tick: self._tick,
+            ExportedTick: self._tick,
+            Node: self._graph_change,
+            Edge: self._graph_change,
         }
-        next_tick = 0.0
-        for time, event in events:
-            take = takers.get(type(event))
-            if take is None:
-                self._health.counts["edges"] += 1
-                (self._held or self._ready).append(event)  # type: ignore[arg-type]
-            else:
-                if time >= next_tick:
-                    next_tick = time + self._interval
-                    self._tick(time)
-                take(event)
+        for event in ticked(events, self._window_seconds):
+            takers[type(event)](event)
             if len(self._ready) >= _BATCH:
                 yield self._ready
                 self._ready = []
-        self._health.counts["open_at_end"] = len(self._windows.open)
-        self._finish(self._windows.flush())
-        self._release(float("inf"))
+        self._catch_up(math.inf)
+        last = self._close_by_outcome(math.inf) + self._finish(self._windows.flush())
+        self._health.counts["open_at_end"] = len(last)
+        self._held.append(Closing(None, last))
+        self._release(math.inf)
         yield self._ready
 
-    def _tick(self, time: int) -> None:
-        windows = self._windows
+    def _graph_change(self, change: Node | Edge) -> None:
+        self._health.counts["edges"] += 1
+        (self._held or self._ready).append(change)
+
+    def _tick(self, tick: Tick) -> None:
+        windows, time = self._windows, tick.timestamp
         before = windows.clock.now
+        if time < before:
+            return
         windows.clock.tick(time)
-        self._finish(windows.advance(before, time))
-        self._held.append(Ticked(time))
+        rounds = self._close_by_outcome(time - self._window_seconds * 1000)
+        rounds += self._finish(windows.advance(before, time))
+        if type(tick) is ExportedTick:
+            self._deferred.append((tick.journal_position, Closing(tick.worker_timestamp or time, rounds)))
+            if len(self._deferred) > _MOST_DEFERRED:
+                self._catch_up(self._deferred[0][0])
+        else:
+            self._held.append(Closing(time, rounds))
         self._release(time - self._patience)
 
-    def _finish(self, closed: list[Closed]) -> None:
-        counts = self._health.counts
+    def _catch_up(self, position: float) -> None:
+        while self._deferred and self._deferred[0][0] <= position:
+            self._held.append(self._deferred.popleft()[1])
+
+    def _close_by_outcome(self, asked_by: float) -> list[Round]:
+        """An outcome does not say when its window opened. With no impression to say so, it was at once."""
+        due = []
+        while self._with_outcomes and self._with_outcomes[0].at <= asked_by:
+            found = self._with_outcomes.popleft()
+            if found.outcome and not found.is_open and not (found.was_asked and self._has_impressions):
+                due.append(found.outcome)
+                self._windows.discard(found.request_id)
+        return self._finish(due)
+
+    def _finish(self, closed: list[Closed]) -> list[Round]:
+        counts, rounds = self._health.counts, []
         for slate in closed:
-            found = self._rounds.pop(slate.request_id)
+            rounds.append(found := self._rounds.pop(slate.request_id))
+            slate = found.outcome or slate
             counts[found.complete(slate, self._uniform)] += 1
             if found.request is not None and found.request.candidates is None:
                 counts["no_candidates"] += 1
@@ -104,6 +126,7 @@ class Timeline:
         counts["rounds"] += len(closed)
         while self._windows.refused:
             self._health.reject(self._windows.refused.pop(0).rejected())
+        return rounds
 
     def _release(self, given_up: float) -> None:
         held, ready = self._held, self._ready
@@ -112,11 +135,13 @@ class Timeline:
             if type(step) is Round and step.slate is None:
                 if step.is_open or step.at > given_up:
                     return
-                del self._rounds[step.request_id]
-                self._health.counts["never_shown"] += 1
-                held.popleft()
-            else:
-                ready.append(held.popleft())
+                if step.outcome is None:
+                    del self._rounds[step.request_id]
+                    self._health.counts["never_shown"] += 1
+                    held.popleft()
+                    continue
+                held.append(Closing(None, self._finish([step.outcome])))  # its impression is not in the log
+            ready.append(held.popleft())
 
     def _round(self, request_id: str, at: int) -> Round:
         found = self._rounds.get(request_id)
@@ -125,59 +150,62 @@ class Timeline:
             self._held.append(found)
         return found
 
-    def _opened(self, request_id: str, at: int) -> Round:
+    def _opened(self, request_id: str, at: int, window: Window) -> Round:
         found = self._round(request_id, at)
         if not found.is_open:
             found.is_open = True
-            self._held.append(Showing(found, at))
+            if self._showings and not found.was_seen:
+                found.was_seen = True
+                self._held.append(Showing(found, True, [click.item_id for click in window.clicks]))
         return found
 
     def _request(self, request: Request) -> None:
         found = self._round(request.request_id, request.timestamp)
+        found.was_asked = True
         if found.request is None:
             found.request = request
 
     def _decision(self, decision: Decision) -> None:
-        name, at, items, chances = (
-            decision.request_id,
-            decision.timestamp,
-            decision.items,
-            decision.probabilities,
-        )
+        name, at, version = decision.request_id, decision.timestamp, decision.model_version
+        items, chances = decision.items, decision.probabilities
         if len(items) != len(chances) or not all(0 < chance <= 1 for chance in chances):
             detail = "probabilities: must be one for each item, above 0 and at most 1"
             self._health.reject(reject("invalid", detail, decision))
             return
         slate = (tuple(items), tuple(chances), (), decision.policy)
-        decided = Decided(name, decision.user_id, at, at, *slate, 0, _NO_DETAILS, False, (), None)
+        decided = Decided(name, decision.user_id, at, at, *slate, version, _NO_DETAILS, False, (), None)
         found = self._round(name, at)
+        if self._deferred and self._held[-1] is found:
+            self._held.pop()
+            self._catch_up(version)
+            self._held.append(found)
         found.decided = found.decided or decided
-        if self._windows.decide(decided) is not None:
-            self._opened(name, at)
+        if (window := self._windows.decide(decided)) is not None:
+            self._opened(name, at, window)
         elif (window := self._windows.open.get(name)) and window.decided is None:
             window.decided = found.decided  # another machine's clock dated the impression first
 
     def _impression(self, event: Impression) -> None:
-        if not event.items:
-            return
-        if self._windows.show(Shown.of(event, event.timestamp)) is not None:
-            found = self._opened(event.request_id, event.timestamp)
+        self._has_impressions = True
+        if event.items and (window := self._windows.show(Shown.of(event, event.timestamp))) is not None:
+            found = self._opened(event.request_id, event.timestamp, window)
             if event.candidates is not None or event.context:
                 found.impression = found.impression or event
 
     def _click(self, click: Click) -> None:
-        time = click.timestamp
-        self._windows.click(Clicked(click.request_id, click.item_id, time, time, click.reward))
+        name, time = click.request_id, click.timestamp
+        window = self._windows.click(Clicked(name, click.item_id, time, time, click.reward))
+        if self._showings and window is not None:
+            self._held.append(Showing(self._rounds[name], False, [click.item_id]))
 
     def _outcome(self, outcome: Outcome) -> None:
-        request = parse_event(outcome.__dict__ | {"type": "request"})
-        events = shown_and_rewarded(outcome.__dict__ | {"type": "impression"}, outcome.rewards)
-        for part in (request, events):
-            if type(part) is Rejected:
-                self._health.reject(reject("invalid", part.detail, outcome))
-                return
-        assert type(request) is Request
-        self._request(request)
-        self._rounds[request.request_id].request = request  # its candidates are those that were eligible
-        for event in events:
-            self._click(event) if type(event) is Click else self._impression(event)  # type: ignore[arg-type]
+        parts = parts_of(outcome)
+        if isinstance(parts, Rejected):
+            self._health.reject(parts)
+        elif parts and (found := self._round(outcome.request_id, outcome.timestamp)).outcome is None:
+            found.request, found.outcome = parts  # its candidates are those that were eligible
+            self._with_outcomes.append(found)
+            if self._showings and not self._has_impressions:
+                slots = zip(outcome.items, outcome.rewards, strict=True)
+                self._held.append(Showing(found, not found.was_seen, [item for item, got in slots if got]))
+                found.was_seen = True

@@ -1,0 +1,114 @@
+"""A policy that is replayed on its own log makes the same choices, so every weight is 1."""
+
+import random
+
+import pytest
+
+from stream_hucb import Config, Processor
+from stream_hucb.entries import Progressed
+from stream_hucb.events import Click, Edge, Impression, Request, Tick
+from stream_hucb.feedback.ticks import with_ticks
+from stream_hucb.kafka.export import Exporter
+from tests.evaluation.replay_logs import START, judge, write
+
+ROUNDS = 200
+ITEMS = [f"i{number}" for number in range(30)]
+CASES = [(kind, k) for kind in ("fused", "hucb", "c3ucb") for k in (1, 4)]
+
+
+def settings(kind, **changes):
+    paths = ["user>item>tag>item", "user>item>user>item"]
+    given = {"policy.kind": kind, "policy.meta_paths": paths, "feedback.window_seconds": 5}
+    return Config().changed(given | {"catalogue.shortlist": 12} | changes)
+
+
+def traffic(k, decisions, gaps):
+    """Events in order of time. Each request's decision must be in `decisions` before the next is taken."""
+    rng, time, coming = random.Random(k), START, []
+    for number, item in enumerate(ITEMS):
+        tag = {"target_type": "tag", "target_id": f"t{number % 4}"}
+        yield Edge(source_type="item", source_id=item, timestamp=START - 1, **tag)
+    for number in range(ROUNDS):
+        time += rng.choice(gaps)
+        coming.sort(key=lambda event: event.timestamp)
+        while coming and coming[0].timestamp <= time:
+            yield coming.pop(0)
+        name, user = f"r{number}", rng.randrange(8)
+        candidates = rng.sample(ITEMS, 10) if number % 2 else None
+        yield Request(request_id=name, user_id=f"u{user}", timestamp=time, k=k, candidates=candidates)
+        shown, at = decisions[name].items[: rng.choice([k, k, 2])], time + rng.randrange(1, 1500)
+        coming.append(Impression(request_id=name, timestamp=at, items=shown))
+        for item in shown:
+            if rng.random() < (0.6 if ITEMS.index(item) % 4 == user % 4 else 0.1):
+                coming.append(Click(request_id=name, item_id=item, timestamp=at + rng.randrange(1, 3000)))
+    yield from sorted(coming, key=lambda event: event.timestamp)
+
+
+def serve(config, events, decisions):
+    processor = Processor(config)
+    for event in events:
+        outputs = processor.process([event])
+        decisions.update((each.request_id, each) for each in outputs if each.type == "decision")
+        yield event, outputs
+    yield None, processor.flush()
+
+
+def assert_every_weight_is_one(config, *paths):
+    result = judge(*paths, kinds=[config.policy.kind], config=config)
+    [finding] = result["policies"]
+    assert finding["rounds"] == ROUNDS
+    assert finding["effective_sample_size"] == pytest.approx(ROUNDS)
+    assert finding["differences"]["ips"]["value"] == pytest.approx(0, abs=1e-9)
+    assert result["health"]["late"] == result["health"]["orphan"] == 0
+
+
+def embedded_log(path, config, k):
+    def ticking(events):
+        for number, event in enumerate(events):
+            if number % 17 == 0 and event.type != "edge":
+                yield Tick(timestamp=event.timestamp)
+            yield event
+
+    decisions = {}
+    served = serve(config, ticking(traffic(k, decisions, [100, 900])), decisions)
+    lines = [line for event, outputs in served for line in (event, *outputs) if line is not None]
+    return write(path, [line for line in lines if line.type != "outcome" or k > 1])
+
+
+@pytest.mark.parametrize(("kind", "k"), CASES)
+def test_embedded_with_its_own_ticks(tmp_path, kind, k):
+    assert_every_weight_is_one(settings(kind), embedded_log(tmp_path / "log.jsonl", settings(kind), k))
+
+
+def test_with_users_who_tire_of_what_they_see(tmp_path):
+    config = settings("fused", **{"catalogue.exclude_clicked": True, "catalogue.max_shows": 4})
+    assert_every_weight_is_one(config, embedded_log(tmp_path / "log.jsonl", config, 1))
+
+
+@pytest.mark.parametrize(("kind", "k"), CASES)
+def test_what_pipe_read_and_wrote(tmp_path, kind, k):
+    config, decisions, read = settings(kind), {}, []
+    events = (read.append(event) or event for event in traffic(k, decisions, [30, 200, 2000]))
+    written = [line for _, outputs in serve(config, with_ticks(events, 5), decisions) for line in outputs]
+    files = [write(tmp_path / "in.jsonl", read), write(tmp_path / "out.jsonl", written)]
+    assert_every_weight_is_one(config, *files)
+    assert_every_weight_is_one(config, *reversed(files))
+
+
+@pytest.mark.parametrize(("kind", "k"), CASES)
+def test_the_export_of_a_worker_that_lags(tmp_path, kind, k):
+    config, decisions, journal = settings(kind), {}, []
+    worker, progressed = Processor(config), START - 20_000
+    for event in traffic(k, decisions, [100, 400]):
+        entries = []
+        while progressed + 250 <= event.timestamp and event.type != "edge":
+            progressed += 250
+            complete = ("asks", "feedback") if progressed % 1000 == 0 else ("asks",)
+            entries.append(Progressed(progressed, complete, ("feedback",), ("feedback",)))
+        # The answer comes from a state that lacks the entries just before it in the journal.
+        outputs, own = worker.handle([event], event.timestamp)
+        decisions.update((each.request_id, each) for each in outputs)
+        worker.apply(entries + own)
+        journal += entries + own
+    (tmp_path / "log.jsonl").write_bytes(b"".join(Exporter(Processor(config)).lines(journal)))
+    assert_every_weight_is_one(config, tmp_path / "log.jsonl")
