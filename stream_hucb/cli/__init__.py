@@ -58,5 +58,8 @@ def _start(
 def main() -> None:
     try:
         build_app()(prog_name="stream-hucb")
-    except (UserError, OSError) as error:
+    except UserError as error:
         sys.exit(f"error: {error}")
+    except OSError as error:
+        place = "" if error.filename is None else f"{error.filename}: "
+        sys.exit(f"error: {place}{error.strerror or error}")

@@ -10,6 +10,7 @@ import pytest
 
 from benchmarks import known_truth
 from stream_hucb import Processor, parse_event
+from stream_hucb.cli import main
 from stream_hucb.errors import UserError
 from stream_hucb.evaluation.logs import ordering
 from stream_hucb.events import Tick, avro
@@ -234,3 +235,16 @@ def test_an_export_counts_a_late_click_once(tmp_path):
     listed = {"type": "rejected", "reason": "late_click", "detail": "", "original": json.dumps(late)}
     log = write(tmp_path / "log", [event | {"journal_position": 1} for event in [*EVENTS, late, listed]])
     assert judge(log)["health"]["problems"] == {"late_click": 1}
+
+
+def test_a_bad_cell_is_named_with_its_column_and_value(tmp_path):
+    (tmp_path / "log.csv").write_text("item,click,Propensity\na,1,50%\n")
+    with pytest.raises(UserError, match=r"log.csv:2: Propensity: .*number.* \(found '50%'\)"):
+        judge(tmp_path / "log.csv")
+
+
+def test_a_missing_file_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["stream-hucb", "replay", str(tmp_path / "gone.csv")])
+    with pytest.raises(SystemExit) as stop:
+        main()
+    assert stop.value.code == f"error: {tmp_path / 'gone.csv'}: No such file or directory"

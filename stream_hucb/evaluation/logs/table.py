@@ -25,6 +25,12 @@ COLUMNS = {
     "position": ("position", "slot"),
     "candidates": ("candidates",),
 }
+_COLUMN_OF_FIELD = {
+    "items": "item_id",
+    "positions": "position",
+    "probabilities": "probability",
+    "marginal_probabilities": "marginal_probability",
+}
 _CONTEXT_PREFIX = "context_"
 _TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _NOTHING = {"", "na", "n/a", "nan", "null", "none"}
@@ -61,7 +67,20 @@ class RoundTable:
             events = shown_and_rewarded(self.impression(row, cells), [self._reward(cells["reward"])])
         except json.JSONDecodeError:
             return [self.table.reject(row, "candidates: neither a JSON list nor ids joined by |")]
-        return events if isinstance(events, list) else [self.table.reject(row, events.detail)]
+        return events if isinstance(events, list) else [self.table.reject(row, self._in_columns(events, row))]
+
+    def _in_columns(self, rejected: Rejected, row: Row) -> str:
+        """The fault, with the table's column and cell in place of the event's field."""
+        faults = []
+        for fault in rejected.detail.split("; "):
+            field, _, cause = fault.partition(": ")
+            field = field.partition(".")[0]
+            place = self.places.get(_COLUMN_OF_FIELD.get(field, field))
+            if place is not None:
+                cell = repr(str(row[1][place])[:60])
+                fault = f"{self.table.header[place]}: {cause}" + ("" if cell in cause else f" (found {cell})")
+            faults.append(fault)
+        return "; ".join(faults)
 
     def impression(self, row: Row, cells: dict[str, Any]) -> dict[str, Any]:
         request = cells.get("request_id", f"{self.table.name[-200:]}:{row[0]}")
