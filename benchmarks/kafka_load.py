@@ -11,7 +11,6 @@ from stream_hucb.evaluation.simulation.pools import POOL_SIZE
 from stream_hucb.evaluation.simulation.world import START, feedback
 
 MOST_UNANSWERED = 10_000
-EDGES_A_SECOND = 100
 # Unkeyed and lingering for 5 ms, as by default: a request for every record would be all that the broker did.
 PRODUCER = {"linger.ms": 5, "socket.nagle.disable": True, "queue.buffering.max.messages": 10**6}
 
@@ -49,8 +48,8 @@ class Users:
             self.producer.produce(self.topic("graph"), encode(self.form, dict(event)))
         self.producer.flush()
 
-    def play(self, count, rate=None):
-        """Each round's seconds from request to decision. At a `rate`, edges change meanwhile."""
+    def play(self, count, rate=None, edge_rate=0):
+        """Each round's seconds from request to decision. Both rates are a second."""
         first, began = self.played, time.perf_counter()
         asked_at, latencies, edges = [], [], 0
         while len(latencies) < count:
@@ -59,7 +58,7 @@ class Users:
             for number in range(first + len(asked_at), first + due):
                 asked_at.append(time.perf_counter())
                 self.producer.produce(self.topic("requests"), self.rounds[number].value)
-            while rate and edges < elapsed * EDGES_A_SECOND:
+            while edges < elapsed * edge_rate:
                 self._change_edge(edges := edges + 1)
             messages = self.consumer.consume(2000, 0.001 if rate else 0.02)
             now = time.perf_counter()

@@ -121,10 +121,10 @@ def latency(arena, rate):
     lone, loaded = {}, {}
     for name in ("worker", "forward"):
         with arena.enter(name, changes={"worker.snapshot_seconds": 4}) as contestant:
-            lone[name] = np.median(contestant.users.play(60, rate=20)) * 1000
-            loaded[name] = np.percentile(contestant.users.play(count, rate), [50, 99]) * 1000
+            lone[name] = np.median(contestant.users.play(30, rate=7)) * 1000
+            loaded[name] = np.percentile(contestant.users.play(count, rate, edge_rate=100), [50, 99]) * 1000
     ours, theirs = (f"{p99:.0f} ms (median {p50:.0f})" for p50, p99 in loaded.values())
-    what = f"Request to decision at {rate:,.0f} a second, p99, while snapshots and edges flow"
+    what = f"Request to decision at {rate:,.0f} a second, p99, while snapshots and 100 edges a second flow"
     row(what, "forwarding", ours, theirs, f"{loaded['worker'][1] / loaded['forward'][1]:.2f}×", "at most 3×")
     ours, theirs = (f"{each:.0f} ms" for each in lone.values())
     row("A lone request, median", "forwarding", ours, theirs, f"{lone['worker'] / lone['forward']:.2f}×", "")
