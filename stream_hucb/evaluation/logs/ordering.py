@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import IO
 
 from stream_hucb.evaluation.logs.health import Health
-from stream_hucb.events import Decision, Event, Outcome, Output
+from stream_hucb.events import Click, Decision, Event, Impression, Outcome, Output, Request
 
 _REACH = 1024
 _RUN = 20_000
@@ -18,6 +18,7 @@ _BLOCK = 64
 Record = Event | Decision | Outcome
 Timed = tuple[int, Record]
 _time = itemgetter(0)
+_OF_ROUNDS = frozenset((Request, Decision, Impression, Click, Outcome))
 
 
 class FarOutOfOrder(Exception):
@@ -28,14 +29,15 @@ def timed(records: Iterable[Event | Output], health: Health) -> Iterator[Timed]:
     """A graph event is dated no earlier than the tick before it, which is when it became known."""
     clock = 0
     for record in records:
-        if record.type == "rejected":
+        if type(record) in _OF_ROUNDS:
+            yield record.timestamp, record  # type: ignore[misc,union-attr]
+        elif record.type == "rejected":
             health.reject(record)
-        elif record.type in ("edge", "node"):
-            yield max(record.timestamp, clock), record
+        elif record.type == "tick":
+            clock = record.timestamp
+            yield clock, record
         else:
-            if record.type == "tick":
-                clock = record.timestamp
-            yield record.timestamp, record
+            yield max(record.timestamp, clock), record
 
 
 def merged(streams: list[Iterator[Timed]]) -> Iterator[Timed]:

@@ -1,6 +1,6 @@
 """When a log's windows close: at its own ticks, at those that `pipe` made, or else as its time passes."""
 
-from collections import Counter
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from operator import itemgetter
@@ -14,45 +14,56 @@ from stream_hucb.feedback.ticks import tick_interval, with_ticks
 _BLOCK = 2048
 # Ticks that are further apart than this many blocks do not keep the log's time.
 _BLOCKS_BETWEEN_TICKS = 16
-_record = itemgetter(1)
+_time, _record = itemgetter(0), itemgetter(1)
 
 
 def ticked(events: Iterator[Timed], window_seconds: float) -> Iterator[Record]:
-    return chain.from_iterable(_blocks(map(_record, events), window_seconds))
+    return chain.from_iterable(_stretches(events, window_seconds))
 
 
-def _blocks(records: Iterator[Record], window_seconds: float) -> Iterator[Iterable[Record]]:
-    interval, due = tick_interval(window_seconds * 1000), 0.0
+def _stretches(events: Iterator[Timed], window_seconds: float) -> Iterator[Iterable[Record]]:
+    steady = _SteadyTicks(tick_interval(window_seconds * 1000))
     ticks = trusted_blocks = 0
-    left_over: list[Record] = []
-    while block := [*left_over, *islice(records, _BLOCK)]:
+    left_over: list[Timed] = []
+    while block := [*left_over, *islice(events, _BLOCK)]:
         left_over.clear()
-        kinds = Counter(map(type, block))
-        ticks += kinds[Tick]
-        if kinds[Tick] and ticks > 1:  # a lone tick only sets the clock
-            trusted_blocks = _BLOCKS_BETWEEN_TICKS
-        if kinds[ExportedTick]:
-            yield chain(block, records)
+        records = list(map(_record, block))
+        kinds = set(map(type, records))
+        if Tick in kinds:
+            ticks += list(map(type, records)).count(Tick)
+            trusted_blocks = _BLOCKS_BETWEEN_TICKS if ticks > 1 else 0  # a lone tick only sets the clock
+        if ExportedTick in kinds:
+            yield chain(records, map(_record, events))
         elif trusted_blocks:
             trusted_blocks -= 1
-            yield block
-        elif kinds[Request] and kinds[Decision]:
+            yield records
+        elif kinds >= {Request, Decision}:
             # Decisions and outcomes pass through it, as changes to the graph do.
-            piped = chain(block, _until_a_tick(records, left_over))
+            piped = chain(records, _until_a_tick(events, left_over))
             yield with_ticks(piped, window_seconds)  # type: ignore[arg-type,misc]
         else:
-            timed: list[Record] = []
-            for record in block:
-                if record.timestamp >= due and type(record) not in (Node, Edge):
-                    due = record.timestamp + interval
-                    timed.append(unchecked(Tick, {"type": "tick", "timestamp": record.timestamp}))
-                timed.append(record)
-            yield timed
+            yield from steady.among(block, records)
 
 
-def _until_a_tick(records: Iterator[Record], left_over: list[Record]) -> Iterator[Record]:
-    for record in records:
-        if record.type == "tick":
-            left_over.append(record)
+def _until_a_tick(events: Iterator[Timed], left_over: list[Timed]) -> Iterator[Record]:
+    for event in events:
+        if event[1].type == "tick":
+            left_over.append(event)
             return
-        yield record
+        yield event[1]
+
+
+class _SteadyTicks:
+    def __init__(self, interval: float) -> None:
+        self._interval, self._due = interval, 0.0
+
+    def among(self, block: list[Timed], records: list[Record]) -> Iterator[list[Record]]:
+        start = place = 0
+        while (place := bisect_left(block, self._due, place, key=_time)) < len(block):
+            time, record = block[place]
+            if type(record) not in (Node, Edge):  # whose times are often made up
+                yield records[start:place]
+                yield [unchecked(Tick, {"type": "tick", "timestamp": time})]
+                start, self._due = place, time + self._interval
+            place += 1
+        yield records[start:]

@@ -2,8 +2,7 @@
 
 import math
 import random
-from collections.abc import Sequence
-from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +23,9 @@ _HEAVIEST = 1e100
 # The columns of a row, which describes one slot. The weights follow, in the order of `Weighting`.
 _ROUND, _SLOT, _REWARD, _PREDICTED, _EXPECTED, _WEIGHTS = range(6)
 _PREFIX, _SLATE, _POSITION, _MATCHED = (_WEIGHTS + weighting for weighting in list(Weighting)[1:])
+_COLUMNS = _WEIGHTS + len(Weighting)
+
+Row = list[Any]
 
 
 class Judge(Learner):
@@ -37,62 +39,47 @@ class Judge(Learner):
         # Not the processor's randomness: with the logger's seed, that would repeat the logger's draws.
         self._random = random.Random(f"replay {config.seed}")
         self._model = RewardModel()
-        self._accepted: dict[str, Sequence[float]] = {}
         self._timestamps: list[int] = []
-        self._rows: list[list[float]] = []
+        self._cells: list[float] = []  # row after row
 
     def meet(self, logged: Round) -> None:
         if not logged.conditional and logged_probability(logged, self._floor is not None) is None:
             if self._floor is None:
                 super().meet(logged)
             return
-        slates = self.distribution(logged)
-        if logged.conditional:
-            rows, chances = self._weigh_prefixes(logged, slates)
+        request = self.request_of(logged)
+        slates = self.distribution(logged, request)
+        weigh = self._weigh_prefixes if logged.conditional else self._weigh_positions
+        rows, chances = weigh(logged, slates)
+        if self._floor is None:
+            self.prepare(logged, request, slates if logged.is_ours else None)
         else:
-            rows, chances = self._weigh_positions(logged, slates)
-        if self._floor is not None:
             accepted = self._random.random() < self._floor * rows[-1][_PREFIX]
             for row in rows:
                 row[_MATCHED] = accepted / self._floor
             if accepted:
-                self._accepted[logged.request_id] = chances
-                self.take_notes(logged, slates)
-        elif logged.is_ours:
-            self.take_notes(logged, slates)
-        for place, row in enumerate(rows):
-            self._model.learn(logged.items[place], int(row[_SLOT]), row[_REWARD])
+                _make_own(self.prepare(logged, request, slates), logged, chances)
+        for item, row in zip(logged.items, rows):  # noqa: B905 (equal by construction, and strict is slow)
+            self._model.learn(item, row[_SLOT], row[_REWARD])
+            self._cells += row
         self.certain_rounds += min(logged.conditional or logged.marginal or ()) == 1
         self._timestamps.append(logged.at)
-        self._rows += rows
-        if len(self._rows) >= _SLOTS_PER_CHUNK:
+        if len(self._cells) >= _SLOTS_PER_CHUNK * _COLUMNS:
             self._add_to_evidence()
-
-    def heeds(self, logged: Round) -> bool:
-        return self._floor is None or logged.request_id in self._accepted
-
-    def lesson(self, logged: Round) -> Closed:
-        if self._floor is None:
-            return super().lesson(logged)
-        assert logged.slate is not None
-        chances = self._accepted.pop(logged.request_id)
-        if not logged.conditional:
-            return self.lesson_with(logged, None, chances)
-        return self.lesson_with(logged, [chances[position - 1] for position in logged.slate.positions], None)
 
     def finish(self) -> None:
         self._add_to_evidence()
 
-    def _weigh_prefixes(self, logged: Round, slates: Slates) -> tuple[list[list[float]], list[float]]:
+    def _weigh_prefixes(self, logged: Round, slates: Slates) -> tuple[list[Row], list[float]]:
         rows, own, items, model = [], [], logged.items, self._model
         number, draw = len(self._timestamps), self._random.random()
-        weight = reach = 1.0
+        offered, weight, reach = slates.items, 1.0, 1.0
         for slot, probability in enumerate(logged.conditional or ()):
             item, expected, chance = items[slot], 0.0, 0.0
             if weight:
                 chances = slates.chances(items[:slot])
-                expected = weight * model.expect(slates.items, chances, slot)
-                chance = chances.item(slates.items.index(item)) if item in slates.items else 0.0
+                expected = weight * model.expect(offered, chances, slot)
+                chance = chances.item(offered.index(item)) if item in offered else 0.0
             own.append(chance)
             weight, reach = min(weight * chance / probability, _HEAVIEST), reach * chance
             position = math.nan
@@ -105,7 +92,7 @@ class Judge(Learner):
             row[_SLATE] = weight
         return rows, own
 
-    def _weigh_positions(self, logged: Round, slates: Slates) -> tuple[list[list[float]], list[float]]:
+    def _weigh_positions(self, logged: Round, slates: Slates) -> tuple[list[Row], list[float]]:
         assert logged.slate is not None
         rows, own, number = [], [], len(self._timestamps)
         slots = zip(logged.slate.positions, logged.items, logged.rewards, logged.marginal or (), strict=True)
@@ -142,9 +129,9 @@ class Judge(Learner):
         return float(total / draws)
 
     def _add_to_evidence(self) -> None:
-        if not self._rows:
+        if not self._cells:
             return
-        rows = np.fromiter(chain.from_iterable(self._rows), float).reshape(len(self._rows), -1)
+        rows = np.fromiter(self._cells, float, len(self._cells)).reshape(-1, _COLUMNS)
         numbers, slots = rows[:, _ROUND].astype(int), rows[:, _SLOT].astype(int)
         table = np.zeros((rows.shape[1], len(self._timestamps), slots.max() + 1))
         table[:, numbers, slots] = rows.T
@@ -153,7 +140,16 @@ class Judge(Learner):
         }
         timestamps = np.array(self._timestamps)
         self.evidence.add(Rounds(timestamps, table[_REWARD], weights, table[_PREDICTED], table[_EXPECTED]))
-        self._rows, self._timestamps = [], []
+        self._cells, self._timestamps = [], []
+
+
+def _make_own(lesson: Closed, logged: Round, chances: list[float]) -> None:
+    """An accepted slate is learned with the chances that the judged policy gave it."""
+    if logged.conditional:
+        lesson.probabilities = tuple(chances[position - 1] for position in lesson.positions)
+        lesson.marginal_probabilities = None
+    else:
+        lesson.probabilities, lesson.marginal_probabilities = None, tuple(chances)
 
 
 def logged_probability(logged: Round, whole: bool) -> float | None:

@@ -24,7 +24,7 @@ class Learner:
         self.processor = Processor(config)
         self._health = health
         self._dimensions = config.policy.feature_dimensions
-        self._noted: dict[str, tuple[bytes, tuple[float, ...]]] = {}
+        self._lessons: dict[str, Closed] = {}
         self._asked_at = -1
         self._returned_at: dict[str | None, int] = {}  # users who were deleted, and came back
 
@@ -45,84 +45,69 @@ class Learner:
 
     def meet(self, logged: Round) -> None:
         """The round's request has come."""
-        if logged.is_ours:
-            self.take_notes(logged, self.distribution(logged))
+        request = self.request_of(logged)
+        self.prepare(logged, request, self.distribution(logged, request) if logged.is_ours else None)
 
-    def heeds(self, logged: Round) -> bool:
-        return True
-
-    def distribution(self, logged: Round) -> Slates:
+    def distribution(self, logged: Round, request: Request) -> Slates:
         decided = logged.decided
-        return self.processor.distribution(
-            self.request_of(logged), None if decided is None else decided.model_version
-        )
+        return self.processor.distribution(request, None if decided is None else decided.model_version)
 
-    def take_notes(self, logged: Round, slates: Slates) -> None:
-        """Keep what a decision for the logged slate would have. `slates` must be the last that was scored."""
-        slate = logged.slate
+    def prepare(self, logged: Round, request: Request, slates: Slates | None) -> Closed:
+        """Make the lesson for when the window closes. `slates` must be the last that was scored."""
+        slate, context, features, details = logged.slate, request.context, request.item_features, b""
         assert slate is not None
-        whole = logged.items
-        slots = [position - 1 for position in slate.positions]
-        if slots[-1] >= len(whole) or not all(item in slates.items for item in whole):
-            return
-        votes: tuple[float, ...] = ()
-        if slates.rankers > 1 and any(slate.rewards):
-            every, rankers = slates.votes_for(whole), slates.rankers
-            votes = tuple(vote for slot in slots for vote in every[slot * rankers : (slot + 1) * rankers])
-        self._noted[logged.request_id] = self.processor.notes(list(map(slates.items.index, whole))), votes
-
-    def lesson(self, logged: Round) -> Closed:
-        assert logged.slate is not None
-        return self.lesson_with(logged, logged.slate.probabilities, logged.marginal)
-
-    def lesson_with(
-        self, logged: Round, conditional: Sequence[float] | None, marginal: Sequence[float] | None
-    ) -> Closed:
-        slate, request = logged.slate, self.request_of(logged, quietly=False)
-        assert slate is not None
-        notes, votes = self._noted.pop(slate.request_id, (b"", None))
-        context, features, details = request.context, request.item_features, b""
         if context or features or any(slate.rewards):  # only a click is judged against the other candidates
             details = pack(Details(request.k, request.candidates, request.exclude, context, features))
-        return Closed(
+        lesson = self._lessons[slate.request_id] = Closed(
             slate.request_id,
             request.user_id,
             logged.at,
             slate.items,
             slate.positions,
             slate.rewards,
-            tuple(conditional) if conditional else None,
-            tuple(marginal) if marginal else None,
+            slate.probabilities,
+            logged.marginal,
             slate.policy,
             details,
             bool(context or features),
-            votes,
-            notes,
+            None,
         )
+        if slates is not None:
+            self._take_notes(lesson, logged.items, slates)
+        return lesson
 
-    def request_of(self, logged: Round, quietly: bool = True) -> Request:
+    def _take_notes(self, lesson: Closed, whole: Sequence[str], slates: Slates) -> None:
+        """Add what a decision for the `whole` slate would have kept, if it could have been one."""
+        if lesson.positions[-1] > len(whole) or not all(item in slates.items for item in whole):
+            return
+        lesson.notes, lesson.votes = self.processor.notes(list(map(slates.items.index, whole))), ()
+        if slates.rankers > 1 and any(lesson.rewards):
+            votes, rankers = slates.votes_for(whole), slates.rankers
+            for position in lesson.positions:
+                lesson.votes += votes[(position - 1) * rankers : position * rankers]
+
+    def request_of(self, logged: Round) -> Request:
         """The round's request, less any item features that these settings cannot take."""
         request = logged.request
         assert request is not None
         if not request.item_features or set(map(len, request.item_features.values())) == {self._dimensions}:
             return request
-        if not quietly:
-            detail = f"item_features: left out, since policy.feature_dimensions is {self._dimensions}"
-            self._health.reject(reject("invalid", detail, request))
+        detail = f"item_features: left out, since policy.feature_dimensions is {self._dimensions}"
+        self._health.reject(reject("invalid", detail, request))
         return request.model_copy(update={"item_features": None})
 
     def _close(self, closing: Closing) -> None:
         if closing.time is not None:
             self.processor.apply([Ticked(closing.time)])
-        lessons = list(map(self.lesson, filter(self.heeds, closing.rounds)))
+        lessons = [lesson for name in closing.request_ids if (lesson := self._lessons.pop(name, None))]
         if returned_at := self._returned_at:
             lessons = [each for each in lessons if each.timestamp > returned_at.get(each.user_id, -1)]
         self.processor.learn(lessons)
 
     def _show(self, showing: Showing) -> None:
-        request, slate = showing.round.request, showing.round.slate
-        if request and slate and request.user_id is not None and self.heeds(showing.round):
-            self.processor.note_seen(request.user_id, slate.items if showing.opens else (), showing.clicked)
+        lesson = self._lessons.get(showing.request_id)
+        if lesson is not None and lesson.user_id is not None:
+            self.processor.note_seen(lesson.user_id, lesson.items if showing.opens else (), showing.clicked)
 
     def _change_graph(self, change: Node | Edge) -> None:
         users = self.processor.graph.users

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from stream_hucb.evaluation.estimation.evidence import Floats
 from stream_hucb.events.fields import MAX_SLOTS
 
 _PRIOR_SHOWS = 20
 _LIKELY = 0.05
+_LIKELY_ARRAY = np.array(_LIKELY)  # a plain number would be converted at every comparison
 _UNSEEN = (0.0, _PRIOR_SHOWS)
 
 
@@ -27,8 +30,8 @@ class RewardModel:
 
     def expect(self, items: Sequence[str], chances: Floats, slot: int) -> float:
         """The mean of `predict` over the policy's choices; 0 if it has none left."""
-        likely = (chances >= _LIKELY).nonzero()[0].tolist()
-        expected = self._slot_means[slot] if likely or chances.any() else 0.0
+        likely = (chances >= _LIKELY_ARRAY).nonzero()[0].tolist()
+        expected = self._slot_means[slot] if likely or np.count_nonzero(chances) else 0.0
         for place in likely:
             expected += chances.item(place) * self._items.get(items[place], _UNSEEN)[0]
         return expected

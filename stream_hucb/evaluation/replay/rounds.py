@@ -35,7 +35,7 @@ class Round(msgspec.Struct, gc=False):
     items: Sequence[str] = ()
     rewards: Sequence[float] = ()
     conditional: Sequence[float] | None = None
-    marginal: Sequence[float] | None = None
+    marginal: tuple[float, ...] | None = None
 
     def complete(self, slate: Closed, uniform: bool) -> str:
         """Take the closed window. Returns JUDGED, or why the round cannot be."""
@@ -49,7 +49,7 @@ class Round(msgspec.Struct, gc=False):
             if from_the_top:
                 conditional = tuple(1 / (count - slot) for slot in range(len(slate.items)))
             else:
-                self.marginal = [1 / count] * len(slate.items)
+                self.marginal = (1 / count,) * len(slate.items)
         if self.decided and len(self.decided.items) > len(slate.items) and _is_part(slate, self.decided):
             # Who scrolls depends on the slate, so a slot that stayed out of sight counts, and earns nothing.
             earned = dict(zip(slate.items, slate.rewards, strict=True))
@@ -81,7 +81,7 @@ class Round(msgspec.Struct, gc=False):
 class Showing(msgspec.Struct, gc=False):
     """The moment at which a round's window `opens`, or at which its user clicked."""
 
-    round: Round
+    request_id: str
     opens: bool
     clicked: Sequence[str]
 
@@ -90,7 +90,7 @@ class Closing(msgspec.Struct, gc=False):
     """The clock moves to `time`, if there is one, and these rounds are learned."""
 
     time: int | None
-    rounds: list[Round]
+    request_ids: list[str]
 
 
 Step = Round | Showing | Closing | Node | Edge

@@ -103,7 +103,7 @@ class Timeline:
         while self._deferred and self._deferred[0][0] <= position:
             self._held.append(self._deferred.popleft()[1])
 
-    def _close_by_outcome(self, asked_by: float) -> list[Round]:
+    def _close_by_outcome(self, asked_by: float) -> list[str]:
         """An outcome does not say when its window opened. With no impression to say so, it was at once."""
         due = []
         while self._with_outcomes and self._with_outcomes[0].at <= asked_by:
@@ -113,10 +113,10 @@ class Timeline:
                 self._windows.discard(found.request_id)
         return self._finish(due)
 
-    def _finish(self, closed: list[Closed]) -> list[Round]:
-        counts, rounds = self._health.counts, []
+    def _finish(self, closed: list[Closed]) -> list[str]:
+        counts = self._health.counts
         for slate in closed:
-            rounds.append(found := self._rounds.pop(slate.request_id))
+            found = self._rounds.pop(slate.request_id)
             slate = found.outcome or slate
             counts[found.complete(slate, self._uniform)] += 1
             if found.request is not None and found.request.candidates is None:
@@ -126,7 +126,7 @@ class Timeline:
         counts["rounds"] += len(closed)
         while self._windows.refused:
             self._health.reject(self._windows.refused.pop(0).rejected())
-        return rounds
+        return [slate.request_id for slate in closed]
 
     def _release(self, given_up: float) -> None:
         held, ready = self._held, self._ready
@@ -156,7 +156,7 @@ class Timeline:
             found.is_open = True
             if self._showings and not found.was_seen:
                 found.was_seen = True
-                self._held.append(Showing(found, True, [click.item_id for click in window.clicks]))
+                self._held.append(Showing(found.request_id, True, [click.item_id for click in window.clicks]))
         return found
 
     def _request(self, request: Request) -> None:
@@ -196,7 +196,7 @@ class Timeline:
         name, time = click.request_id, click.timestamp
         window = self._windows.click(Clicked(name, click.item_id, time, time, click.reward))
         if self._showings and window is not None:
-            self._held.append(Showing(self._rounds[name], False, [click.item_id]))
+            self._held.append(Showing(name, False, [click.item_id]))
 
     def _outcome(self, outcome: Outcome) -> None:
         parts = parts_of(outcome)
@@ -207,5 +207,7 @@ class Timeline:
             self._with_outcomes.append(found)
             if self._showings and not self._has_impressions:
                 slots = zip(outcome.items, outcome.rewards, strict=True)
-                self._held.append(Showing(found, not found.was_seen, [item for item, got in slots if got]))
+                self._held.append(
+                    Showing(found.request_id, not found.was_seen, [item for item, got in slots if got])
+                )
                 found.was_seen = True
