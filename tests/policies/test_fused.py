@@ -113,6 +113,20 @@ def test_strangers_and_new_items_start_from_what_works_for_everyone(user):
     assert best(driver, user, ["rock7", "jazz7"]) == "jazz7"
 
 
+def test_anonymous_visitors_among_known_users_get_good_items_rather_than_uncertain_ones():
+    driver, rng = fused(meta_paths=PATHS, feedback={"click_model": "independent"}), np.random.default_rng(0)
+    load(driver, *((f"item:{n}", f"tag:{n % 8}") for n in range(120)))
+    quality, served = rng.uniform(0.3, 1, 120), []
+    for number in range(4000):
+        user = None if number % 5 == 0 else int(rng.integers(150))
+        taste = rng.integers(8) if user is None else user % 8
+        liked = rng.random(120) < quality * np.where(np.arange(120) % 8 == taste, 0.25, 0.01)
+        decision = driver.play(user, set(map(str, np.flatnonzero(liked))), k=6, context={"device": "phone"})
+        if user is None and number > 2000:
+            served += [quality[int(item)] for item in decision.items]
+    assert np.mean(served) > quality.mean() + 0.15
+
+
 def test_new_items_tie_whether_or_not_they_have_a_row():
     driver = fused(meta_paths=PATHS, feature_dimensions=2)
     driver.processor.process([node("item:announced"), node("user:u", features=[1, 2])])

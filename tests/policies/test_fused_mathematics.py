@@ -105,9 +105,7 @@ def test_learning_and_scoring_follow_the_laplace_equations():
     x = np.column_stack(list(evidence_of(policy, 0, range(5)).values()))
     widths = np.sqrt(np.sum(x @ covariance * x, axis=1) + 1 / precisions)
     [scores], _ = policy.score(Query(0, np.arange(5, dtype=np.int32), 0))
-    assert scores == pytest.approx(
-        x @ theta + effects + (0.4 + 0.3 * np.log1p(300 / ITEMS)) * widths, abs=2e-3
-    )
+    assert scores == pytest.approx(x @ theta + effects + 1.1 * widths, abs=2e-3)
 
 
 @pytest.mark.parametrize("half_life", [None, 1000])

@@ -23,6 +23,8 @@ from stream_hucb.policies.fused.context import (
 
 # After WEIGHT and PRECISION, a row counts what it has earned and how often it was shown.
 EARNED, SHOWN = 2, 3
+# The totals have no weight, and count the shows to anonymous users in its place.
+SHOWN_ANONYMOUSLY = 0
 # The kinds of effect. In a row of parts, each arm-centric path has a place from ATTRIBUTE on.
 ITEM, FEATURE, CONTEXT, ATTRIBUTE = range(4)
 PRIOR_VARIANCES = (0.15, 0.03, 1.0, 0.03)

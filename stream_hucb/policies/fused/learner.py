@@ -12,6 +12,7 @@ import numpy as np
 from stream_hucb.kernels.jit import Floats, Ints, Singles, entry_point, inlined, kernel
 from stream_hucb.kernels.store import Store, zeros
 from stream_hucb.kernels.vectors import add_scaled, dot, padded
+from stream_hucb.policies.base import ANONYMOUS
 from stream_hucb.policies.fused.attributes import attributes_of
 from stream_hucb.policies.fused.context import Terms
 from stream_hucb.policies.fused.effects import (
@@ -22,6 +23,7 @@ from stream_hucb.policies.fused.effects import (
     ITEM,
     READ_ONLY,
     SHOWN,
+    SHOWN_ANONYMOUSLY,
     Step,
     attribute_effect,
     context_attribute_effect,
@@ -43,6 +45,9 @@ MOST_EVIDENCE = 20.0
 _DRIFT = 1e-6
 _LEAST_CURVATURE = 1e-5
 _NEWTON_STEPS = 4
+_MOST_RADIUS = 1.1
+# Terms have wide priors, so as to be learned quickly. Exploring all of that doubt would cost clicks.
+_DOUBT_WITH_TERMS = 0.25
 
 
 class LearnerArrays(NamedTuple):
@@ -105,6 +110,18 @@ def _own_effects(
     return spread
 
 
+@inlined
+def _radius(totals: Floats, user: int, item_count: int) -> float:
+    """Knowing an item is worth more the more often it will be shown.
+
+    An anonymous round cannot be aimed at an item's likely audience, so it teaches little: such rounds
+    explore only as far as there are no others.
+    """
+    radius = min(0.4 + 0.3 * np.log(1 + totals[SHOWN] / max(item_count, 1)), _MOST_RADIUS)
+    share = (totals[SHOWN_ANONYMOUSLY] + 1) / (totals[SHOWN] + 1) if user == ANONYMOUS else 1.0
+    return float(radius * share)
+
+
 @entry_point
 def score(
     model: LearnerArrays,
@@ -123,12 +140,12 @@ def score(
 ) -> None:
     gather_evidence(known, work, Moment(user, time, half_life_ms, asked_at, item_count), items, given)
     terms = _terms(known, work, user, context)
-    # Knowing an item is worth more the more often it will be shown.
-    radius = optimism * (0.4 + 0.3 * np.log(1 + known.effects.totals[SHOWN] / max(item_count, 1)))
+    radius = optimism * _radius(known.effects.totals, user, item_count)
+    doubt = _DOUBT_WITH_TERMS if len(terms.keys) else 1.0
     for place, item in enumerate(items):
         mean, spread = _believe(model, work.evidence[place])
         features = features_of(known, given, place, item)
-        spread += _own_effects(known, terms, item, features, READ_ONLY, work.parts[place])
+        spread += doubt * _own_effects(known, terms, item, features, READ_ONLY, work.parts[place])
         for part in work.parts[place]:
             mean += part
         scores[0, place] = mean + radius * np.sqrt(spread)
@@ -224,6 +241,8 @@ def learn(
     _count(known, item, max(target, 0.0))
     if user >= 0:
         add_show(known.shows, user, item, target - _chance(mean + effect))
+    else:
+        known.effects.totals[SHOWN_ANONYMOUSLY] += 1
 
 
 @entry_point
