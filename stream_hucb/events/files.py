@@ -12,7 +12,7 @@ from stream_hucb.errors import describe
 from stream_hucb.events.edge_lists import read_edges, split_types
 from stream_hucb.events.fields import Id, Timestamp
 from stream_hucb.events.mapping import EXPORTED, Mapper
-from stream_hucb.events.models import Decision, Event, Outcome, Output, Rejected, Tick
+from stream_hucb.events.models import Decision, Edge, Event, Node, Outcome, Output, Rejected, Tick
 from stream_hucb.events.parsing import parse_event, reject
 from stream_hucb.events.sources import Source, avro_records, json_lines, kind_of, name_of, opened
 from stream_hucb.events.tables import TableFile
@@ -61,8 +61,8 @@ def read_records(
             # An export derives its outcomes and rejections from the impressions and clicks beside them.
             derived = has_impressions and kind != "decision" and EXPORTED in record
             events = (_parse_output(record),) if outputs and not derived else ()
-        elif kind == "tick" and outputs and EXPORTED in record:
-            events = (_parse_exported_tick(record),)
+        elif outputs and EXPORTED in record and kind in ("tick", "node", "edge"):
+            events = (_parse_exported(record),)
         else:
             has_impressions = has_impressions or kind == "impression"
             events = mapper.events(record, topic) if mapped else (parse_event(record),)
@@ -79,11 +79,26 @@ class ExportedTick(Tick):
     worker_timestamp: int | None = None
 
 
-def _parse_exported_tick(record: dict[str, Any]) -> Tick | Rejected:
+class ExportedNode(Node):
+    journal_position: int
+
+
+class ExportedEdge(Edge):
+    journal_position: int
+
+
+EXPORTED_MODELS: dict[str, type[Tick | Node | Edge]] = {
+    "tick": ExportedTick,
+    "node": ExportedNode,
+    "edge": ExportedEdge,
+}
+
+
+def _parse_exported(record: dict[str, Any]) -> Event | Rejected:
     try:
-        return ExportedTick.model_validate(record)
-    except ValidationError as error:
-        return reject("invalid", f"tick: {describe(error)}", record)
+        return EXPORTED_MODELS[record["type"]].model_validate(record)
+    except ValidationError:
+        return parse_event(record)
 
 
 def _parse_output(record: dict[str, Any]) -> Decision | Outcome | Rejected:

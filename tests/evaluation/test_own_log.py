@@ -39,7 +39,7 @@ def traffic(k, decisions, gaps):
         shown, at = decisions[name].items[: rng.choice([k, k, 2])], time + rng.randrange(1, 1500)
         coming.append(Impression(request_id=name, timestamp=at, items=shown))
         for item in shown:
-            if rng.random() < (0.6 if ITEMS.index(item) % 4 == user % 4 else 0.1):
+            if rng.random() < (0.6 if int(item[1:]) % 4 == user % 4 else 0.1):
                 coming.append(Click(request_id=name, item_id=item, timestamp=at + rng.randrange(1, 3000)))
     yield from sorted(coming, key=lambda event: event.timestamp)
 
@@ -105,6 +105,10 @@ def test_the_export_of_a_worker_that_lags(tmp_path, kind, k):
             progressed += 250
             complete = ("asks", "feedback") if progressed % 1000 == 0 else ("asks",)
             entries.append(Progressed(progressed, complete, ("feedback",), ("feedback",)))
+        if event.type == "request" and event.request_id.endswith("0"):
+            tag = {"target_type": "tag", "target_id": event.request_id[1], "timestamp": START}
+            edges = [Edge(source_type="item", source_id=f"n{len(journal)}", **tag)]
+            entries += worker.handle(edges, event.timestamp)[1]
         # The answer comes from a state that lacks the entries just before it in the journal.
         outputs, own = worker.handle([event], event.timestamp)
         decisions.update((each.request_id, each) for each in outputs)

@@ -43,7 +43,9 @@ def test_serve_export_replay_audit_and_start_again(broker, prefix, tmp_path):
     assert f"rounds: {clicks / ROUNDS:.1%}" in served
     assert Processor.load(pulled).counts["clicks"] == clicks
 
-    report = json.loads(command("replay", log, "-c", settings, "--policy", "popularity", "--json"))
+    policies = ("--policy", first.config.policy.kind, "--policy", "popularity")
+    report = json.loads(command("replay", log, "-c", settings, *policies, "--json"))
+    assert report["policies"][0]["effective_sample_size"] > 0.95 * ROUNDS
     assert {policy["rounds"] for policy in report["policies"]} == {ROUNDS}
 
     command("warm", log, "-c", settings, "--snapshot", warmed)

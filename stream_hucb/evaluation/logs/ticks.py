@@ -7,7 +7,7 @@ from operator import itemgetter
 
 from stream_hucb.evaluation.logs.ordering import Record, Timed
 from stream_hucb.events import Decision, Edge, Node, Request, Tick
-from stream_hucb.events.files import ExportedTick
+from stream_hucb.events.files import EXPORTED_MODELS
 from stream_hucb.events.models import unchecked
 from stream_hucb.feedback.ticks import tick_interval, with_ticks
 
@@ -32,7 +32,7 @@ def _stretches(events: Iterator[Timed], window_seconds: float) -> Iterator[Itera
         if Tick in kinds:
             ticks += list(map(type, records)).count(Tick)
             trusted_blocks = _BLOCKS_BETWEEN_TICKS if ticks > 1 else 0  # a lone tick only sets the clock
-        if ExportedTick in kinds:
+        if not kinds.isdisjoint(EXPORTED_MODELS.values()):
             yield chain(records, map(_record, events))
         elif trusted_blocks:
             trusted_blocks -= 1

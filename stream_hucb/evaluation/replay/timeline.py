@@ -14,6 +14,7 @@ from stream_hucb.entries import Clicked, Decided, Details, Shown, pack
 from stream_hucb.evaluation.logs.health import Health
 from stream_hucb.evaluation.logs.ordering import Timed
 from stream_hucb.evaluation.logs.ticks import ticked
+from stream_hucb.evaluation.replay.journal_order import JournalOrder
 from stream_hucb.evaluation.replay.rounds import Closing, Round, Showing, Step, parts_of
 from stream_hucb.events import (
     Click,
@@ -27,14 +28,14 @@ from stream_hucb.events import (
     Tick,
     reject,
 )
-from stream_hucb.events.files import ExportedTick
+from stream_hucb.events.files import ExportedEdge, ExportedNode, ExportedTick
+from stream_hucb.events.models import unchecked
 from stream_hucb.feedback import Closed
 from stream_hucb.feedback.rounds import Window
 from stream_hucb.feedback.windows import Windows
 
 _BATCH = 256
 _NO_DETAILS = pack(Details())
-_MOST_DEFERRED = 1000
 
 
 class Timeline:
@@ -49,8 +50,7 @@ class Timeline:
         self._rounds: dict[str, Round] = {}
         self._with_outcomes: deque[Round] = deque()
         self._has_impressions = False
-        # An export's closings, by journal position, until a decision shows that a worker had applied them.
-        self._deferred: deque[tuple[int, Closing]] = deque()
+        self._journal = JournalOrder()
         self._held: deque[Step] = deque()
         self._ready: list[Step] = []
 
@@ -66,13 +66,15 @@ class Timeline:
             ExportedTick: self._tick,
             Node: self._graph_change,
             Edge: self._graph_change,
+            ExportedNode: self._exported_change,
+            ExportedEdge: self._exported_change,
         }
         for event in ticked(events, self._window_seconds):
             takers[type(event)](event)
             if len(self._ready) >= _BATCH:
                 yield self._ready
                 self._ready = []
-        self._catch_up(math.inf)
+        self._held += self._journal.until(math.inf)
         last = self._close_by_outcome(math.inf) + self._finish(self._windows.flush())
         self._health.counts["open_at_end"] = len(last)
         self._held.append(Closing(None, last))
@@ -83,6 +85,12 @@ class Timeline:
         self._health.counts["edges"] += 1
         (self._held or self._ready).append(change)
 
+    def _exported_change(self, change: ExportedNode | ExportedEdge) -> None:
+        self._health.counts["edges"] += 1
+        plain = unchecked(Node if change.type == "node" else Edge, change.__dict__)
+        self._held += self._journal.defer(change.journal_position, plain)  # type: ignore[arg-type]
+        self._release(-math.inf)
+
     def _tick(self, tick: Tick) -> None:
         windows, time = self._windows, tick.timestamp
         before = windows.clock.now
@@ -92,16 +100,11 @@ class Timeline:
         rounds = self._close_by_outcome(time - self._window_seconds * 1000)
         rounds += self._finish(windows.advance(before, time))
         if type(tick) is ExportedTick:
-            self._deferred.append((tick.journal_position, Closing(tick.worker_timestamp or time, rounds)))
-            if len(self._deferred) > _MOST_DEFERRED:
-                self._catch_up(self._deferred[0][0])
+            closing = Closing(tick.worker_timestamp or time, rounds)
+            self._held += self._journal.defer(tick.journal_position, closing)
         else:
             self._held.append(Closing(time, rounds))
         self._release(time - self._patience)
-
-    def _catch_up(self, position: float) -> None:
-        while self._deferred and self._deferred[0][0] <= position:
-            self._held.append(self._deferred.popleft()[1])
 
     def _close_by_outcome(self, asked_by: float) -> list[str]:
         """An outcome does not say when its window opened. With no impression to say so, it was at once."""
@@ -175,10 +178,8 @@ class Timeline:
         slate = (tuple(items), tuple(chances), (), decision.policy)
         decided = Decided(name, decision.user_id, at, at, *slate, version, _NO_DETAILS, False, (), None)
         found = self._round(name, at)
-        if self._deferred and self._held[-1] is found:
-            self._held.pop()
-            self._catch_up(version)
-            self._held.append(found)
+        if self._held[-1] is found:
+            self._held += [*self._journal.until(version), self._held.pop()]
         found.decided = found.decided or decided
         if (window := self._windows.decide(decided)) is not None:
             self._opened(name, at, window)
