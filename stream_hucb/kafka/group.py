@@ -29,6 +29,7 @@ from stream_hucb.kafka.transactions import Offsets
 log = logging.getLogger(__name__)
 
 _JOIN_POLL_MS = 250
+_JOIN_SECONDS = 60
 # Other workers cannot finish a rebalance until we poll.
 _MOST_SECONDS_BETWEEN_POLLS = 3
 
@@ -104,8 +105,7 @@ class Group:
             return
         self._pause({each for each in self.positions if each.topic in held} if self.settled else set())
         fetched = self._fetch(wait_ms if self.settled else 0)
-        while self._rebalances.joining and self._keep_waiting():
-            self._fetch(_JOIN_POLL_MS)
+        self._finish_join()
         self._polled_at = time.monotonic()
         self.metadata = self._consumer.group_metadata()
         if self.metadata.state != MemberState.STABLE:
@@ -144,6 +144,15 @@ class Group:
 
     def close(self) -> None:
         discard(lambda: self._consumer.close(timeout_ms=1000))
+
+    def _finish_join(self) -> None:
+        deadline = time.monotonic() + self._config.worker.failover_seconds + _JOIN_SECONDS
+        while self._rebalances.joining and self._keep_waiting():
+            if time.monotonic() > deadline:
+                raise KafkaTimeoutError("the group did not finish its rebalance")
+            # Or the client forgets a join that added partitions began, and stays unassigned for ever.
+            self._consumer._coordinator.request_rejoin()
+            self._fetch(_JOIN_POLL_MS)
 
     def _pause(self, wanted: set[TopicPartition]) -> None:
         if wanted != self._paused:

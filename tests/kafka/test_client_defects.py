@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from confluent_kafka.admin import NewPartitions
 from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import IllegalStateError, KafkaError, KafkaTimeoutError
 from kafka.producer.transaction_manager import EndTxnHandler
@@ -107,3 +108,20 @@ def test_members_that_are_busy_between_polls_are_still_assigned(deployment):
         finally:
             done.set()
     assert [each.exception() for each in running] == [None, None]
+
+
+def test_a_join_for_added_partitions_is_finished_although_it_ends_between_two_polls(deployment):
+    deployment.create(requests=1)
+    pauses, deadline = [], time.monotonic() + 60
+
+    def keep_waiting():
+        time.sleep(pauses.pop() if pauses else 0)
+        return time.monotonic() < deadline
+
+    known = {deployment.topic("requests"): Input("", [])}
+    with closing(Group(deployment.config, known, keep_waiting)) as member:
+        eventually(lambda: member.poll(0, ()) or member.positions, seconds=30)
+        pauses.append(1)
+        for future in deployment.admin.create_partitions([NewPartitions(*known, 2)]).values():
+            future.result(60)
+        eventually(lambda: member.poll(0, ()) or len(member.positions) == 2, seconds=30)
