@@ -56,9 +56,7 @@ def _suggested(graph: list[str], config: "Config") -> dict[str, Any]:
     if skipped := [event for event in events if isinstance(event, Rejected)]:
         print(f"Skipped {len(skipped)} bad records; the first is {skipped[0].source}: {skipped[0].detail!r}")
     if events and len(skipped) == len(events):
-        print(
-            "These are not our events. To map a feed of your own, add [[inputs]]; `check` then suggests paths."
-        )
+        print("These are not our events. Map your own feed with [[inputs]]; `check` then suggests paths.")
         return {}
     survey = GraphSurvey(events)
     paths = survey.suggestions()

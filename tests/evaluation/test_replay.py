@@ -234,3 +234,8 @@ def test_a_round_is_not_learned_once_its_user_was_deleted(tmp_path, returns):
     events = [*one_round(0, "a", 0.5, 1), *changes[: 1 + returns], *one_round(3, "b", 0.5, 0)]
     processor, _ = warm(Log([write(tmp_path / "log.jsonl", events)]), CONFIG)
     assert (processor.graph.items.find("a") >= 0, processor.graph.items.find("b") >= 0) == (False, returns)
+
+
+def test_a_policy_cannot_have_windows_of_its_own(tmp_path):
+    with pytest.raises(UserError, match=r"set feedback\.window_seconds with -c"):
+        replay(Log([tmp_path]), Config(), {"quick": Config().changed({"feedback.window_seconds": 5})})

@@ -46,6 +46,8 @@ def replay(
     With several `jobs`, each process reads the log for its share of the policies; the result is the same.
     """
     named = list((policies or {config.policy.kind: config}).items())
+    for name, own in named:
+        _require_same_joining(name, own, config)
     share = -(-len(named) // jobs)
     first, *others = [named[start : start + share] for start in range(0, len(named), share)]
     with ExitStack() as cleanup:
@@ -74,6 +76,14 @@ def warm(log: Log, config: Config) -> tuple[Processor, Health]:
         del health.counts[judgement]
     processor.restart_stream()
     return processor, health
+
+
+def _require_same_joining(name: str, own: Config, config: Config) -> None:
+    for key in sorted(own.feedback.model_fields_set - {"click_model"}):
+        if getattr(own.feedback, key) != getattr(config.feedback, key):
+            raise UserError(
+                f"{name}: all policies are judged on the same rounds, so set feedback.{key} with -c"
+            )
 
 
 def _judge(log: Log, config: Config, mode: Mode, uniform: bool, policies: Policies) -> Result:
