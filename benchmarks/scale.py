@@ -57,9 +57,7 @@ def catalogue(kind):
         shop.play(10_000, None)
     turns = [[shop.play(500, None)[0] for shop in shops] for _ in range(10)]
     small, large = (sum(costs) / len(turns) for costs in zip(*turns, strict=True))
-    print(
-        f"| Whole catalogue: 10,000, 1M items | {small:.0f} µs, {large:.0f} µs: {large / small:.2f}× |"
-    )
+    print(f"| Whole catalogue: 10,000, 1M items | {small:.0f} µs, {large:.0f} µs: {large / small:.2f}× |")
 
 
 def start(kind):
