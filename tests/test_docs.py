@@ -32,4 +32,4 @@ def test_every_setting_is_documented():
             yield from keys(value) if isinstance(value, BaseModel) else [name]
 
     manual = "".join(page.read_text() for page in PAGES)
-    assert [key for key in keys(Config()) if not re.search(rf"[`.\[]{key}[`\] ]", manual)] == []
+    assert [key for key in keys(Config()) if not re.search(rf"[`.\[\n]{key}[`\] ]", manual)] == []

@@ -106,15 +106,6 @@ class Slates:
         chances: Floats = self._weighed(above)[_CHANCES]
         return chances
 
-    def probabilities_of(self, slate: Sequence[str]) -> list[float]:
-        """Each slot's probability, given the slots above; 0 for an item that is not eligible."""
-        return [
-            float(self._weighed(slate[:slot])[_CHANCES, self.items.index(item)])
-            if item in self.items
-            else 0.0
-            for slot, item in enumerate(slate)
-        ]
-
     def votes_for(self, slate: Sequence[str]) -> tuple[float, ...]:
         """Slot by slot, the chance that each ranker would have chosen its item. All must be among `items`."""
         columns = (

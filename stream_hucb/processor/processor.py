@@ -138,10 +138,6 @@ class Processor:
         chances = zip(slates.items, slates.chances(above).tolist(), strict=True)
         return {item: chance for item, chance in chances if item not in above}
 
-    def slate_probabilities(self, request: Request, items: Sequence[str]) -> list[float]:
-        """Each slot's probability, given the slots above. Changes nothing."""
-        return self.distribution(request).probabilities_of(items)
-
     def choose(self, request: Request) -> Decision | Rejected:
         """The decision that a new request would get now. Changes nothing."""
         return self._handler.check(request) or decision_of(self._handler.decider.decide(request, 0))

@@ -43,7 +43,7 @@ def result(tmp_path):
 
 
 def test_json_from_standard_input(log):
-    variant = "popularity:policy.exploration=1,feedback.window_seconds=5"
+    variant = "popularity:policy.exploration=1,seed=5"
     command = [
         sys.executable,
         "-m",
