@@ -21,6 +21,7 @@ def test_the_demo_shows_click_rates_growing(run, tmp_path):
     rates = {row[0]: list(map(float, row[1:])) for row in rows if len(row) == 7}
     assert rates["hucb"][4] > 1.5 * rates["hucb"][0]
     assert rates["hucb"][5] > 2 * rates["popularity"][5]
+    assert rates["fused"][4] > rates["hucb"][4]
     assert rates["random"][5] == pytest.approx(1, abs=0.25)
     assert "<svg" in (tmp_path / "demo.html").read_text()
 

@@ -71,7 +71,8 @@ def learner_store(signals: Sequence[Signal]) -> Store[LearnerArrays]:
     arrays = LearnerArrays(
         spreads, prior_mean, block, new_scale(), np.arange(size, dtype=np.int32), x, product
     )
-    return Store(arrays, {}, ["block", "reward_scale"])
+    # The block is in units of the spreads, so a snapshot keeps them, whatever a later release's priors are.
+    return Store(arrays, {}, ["spreads", "prior_mean", "block", "reward_scale"])
 
 
 @inlined

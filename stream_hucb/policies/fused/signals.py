@@ -78,7 +78,8 @@ def list_signals(paths: Sequence[MetaPath]) -> list[Signal]:
         signals += [
             Signal("degree", (path,), 0.1, 0.2),
             Signal("bare", (path,)),
-            Signal("appeal", (path,)),
+            # Wide, so that the attributes which were shown first do not keep their lead for long.
+            Signal("appeal", (path,), 0.0, 1.0),
             Signal("share", (path,), 0.3),
             Signal("lift", (path,), 0.3),
             Signal("rare", (path,), 0.2),
