@@ -18,6 +18,7 @@ from stream_hucb.feedback.clock import Clock, Timeline
 from stream_hucb.feedback.rounds import Closed, Refused, Window, close
 
 _MOST_PER_WINDOW = 2 * MAX_SLOTS
+_UNDATED = -1
 
 
 class Windows:
@@ -112,6 +113,8 @@ class Windows:
         closed = self._close(complete - self._window_ms, clock.impressions_complete - self._window_ms)
         for request_id in self._decided_at.until(clock.impressions_complete - self._decision_ms):
             self.decisions.pop(request_id, None)
+        if self._closings and self._closings[-1][0] == _UNDATED:
+            self._closings[-1] = clock.now, self._closings[-1][1]
         forgettable = min(clock.clicks_complete, clock.impressions_complete) - self._closed_ms
         while self._closings and self._closings[0][0] < forgettable:
             self._closed.difference_update(self._closings.popleft()[1])
@@ -135,10 +138,10 @@ class Windows:
         return closed
 
     def _seal(self, request_ids: list[str]) -> None:
-        """Take no more feedback for these ids."""
+        """Take no more feedback for these ids. The next tick dates this, since the last may be long ago."""
         self._closed.update(request_ids)
-        if not self._closings or self._closings[-1][0] != self.clock.now:
-            self._closings.append((self.clock.now, []))
+        if not self._closings or self._closings[-1][0] != _UNDATED:
+            self._closings.append((_UNDATED, []))
         self._closings[-1][1].extend(request_ids)
 
     def erase(self, user_ids: set[str]) -> None:

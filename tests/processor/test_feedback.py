@@ -261,3 +261,11 @@ def test_the_cap_on_decisions_never_takes_the_newest():
     played = processor(feedback={"shown_on": "decision", "max_open_windows": 2})
     played.process(request(second, seconds=second, candidates=["a"]) for second in (10, 11, 9))
     assert rewards(played.process([tick(100)])) == {"9": [0], "10": [0], "11": [0]}
+
+
+@pytest.mark.parametrize("earlier", [[], [tick(-86_400)]], ids=["no tick yet", "a tick long ago"])
+def test_an_erased_users_request_stays_closed_through_the_next_tick(earlier):
+    played = processor()
+    played.process([*earlier, request(1, "u", candidates=["a"]), node("user:u", 1, deleted=True), tick(2)])
+    outputs = played.process([impression(1, "a", 3), click(1, "a", 3), tick(100)])
+    assert [output.reason for output in outputs] == ["late_impression", "late_click"]
