@@ -94,6 +94,14 @@ def decode(data: bytes) -> dict[str, Any]:
     return state
 
 
+def require_replaceable(path: Path) -> None:
+    """For commands: a slip in the arguments must not destroy a log."""
+    if path.is_file():
+        with path.open("rb") as file:
+            if not _MAGIC.startswith(file.read(len(_MAGIC))):
+                raise UserError(f"{path} exists and is not a snapshot: remove it, or name another file")
+
+
 def write_atomically(path: str | Path, data: bytes) -> None:
     """Replace the file in one step: a crash or a full disk leaves the old one whole."""
     path = Path(path).resolve()

@@ -60,7 +60,8 @@ def test_inspect(tmp_path):
     facts = json.loads(run("inspect", tmp_path / "model", "--user", "u", "--item", "a", "--json").stdout)
     assert facts["nodes"] == {"user": 2, "item": 2, "tag": 1}
     assert facts["edges"] == {"item-user": 1, "user-user": 1, "item-tag": 2}
-    assert facts["the item's neighbours by user>item>tag>item"] == {"[red]b": 1}
-    assert list(facts["the user's meta-path weights"]) == PATHS
+    assert facts["item"]["neighbours"]["user>item>tag>item"] == {"[red]b": 1}
+    assert list(facts["user"]["path_weights"]) == PATHS
+    assert facts["user"]["latest_items"] == ["a"]
     assert "[red]b" in run("inspect", tmp_path / "model", "--item", "a").stdout
     assert "no user 'nobody'" in run("inspect", tmp_path / "model", "--user", "nobody").stderr

@@ -2,22 +2,20 @@
 
 import json
 import sys
-from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from stream_hucb.cli.output import LogOutput, written
 from stream_hucb.errors import UserError
 
 
 def convert(
     name: Annotated[Literal["lastfm", "yelp", "movielens"], Argument(help="The data set.")],
     folder: Annotated[Path, Argument(exists=True, file_okay=False, help="Its files, as published.")],
-    output: Annotated[
-        Path | None, Option("--output", "-o", dir_okay=False, help="Else standard output.")
-    ] = None,
+    output: LogOutput = None,
     history: Annotated[bool, Option("--history", help="Add the likes, as user-item edges.")] = False,
     log: Annotated[int, Option(min=0, metavar="ROUNDS", help="Add a uniformly random policy's log.")] = 0,
     pool: Annotated[Literal["uniform", "popular", "rated"], Option(help="The log's candidates.")] = "uniform",
@@ -34,7 +32,7 @@ def convert(
     if no_features:
         dataset = dataset.without_features()
     events = chain(dataset.graph(), dataset.history() if history else uniform_log(dataset, pool, log, seed))
-    with output.open("wb") if output else nullcontext(sys.stdout.buffer) as file:
+    with written(output) as file:
         file.writelines(event.model_dump_json(exclude_none=True).encode() + b"\n" for event in events)
     settings = (
         f"{key.removeprefix('policy.')} = {json.dumps(value)}" for key, value in dataset.settings.items()

@@ -1,6 +1,7 @@
 """Shows what a snapshot holds."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -31,15 +32,26 @@ def inspect(
     processor = Processor.load(snapshot, load_config(config) if config else None)
     facts = _overview(processor, snapshot.stat().st_size)
     if user is not None:
-        facts |= _about_node(processor, "user", user)
-        facts["the user's meta-path weights"] = processor.path_weights(user)
-        facts["the user's latest items"] = dict(enumerate(processor.graph.history(user)[:_LATEST_ITEMS], 1))
+        facts["user"] = {
+            "neighbours": _neighbours(processor, "user", user),
+            "path_weights": processor.path_weights(user),
+            "latest_items": processor.graph.history(user)[:_LATEST_ITEMS],
+        }
     if item is not None:
-        facts |= _about_node(processor, "item", item)
+        facts["item"] = {"neighbours": _neighbours(processor, "item", item)}
     if as_json:
         print(json.dumps(facts, indent=2))
     else:
-        print_blocks(Table([title, ""], list(rows.items())) for title, rows in facts.items() if rows)
+        print_blocks(Table([title, ""], rows) for title, rows in _tables(facts))
+
+
+def _tables(facts: dict[str, Any], above: str = "") -> Iterator[tuple[str, list[Any]]]:
+    for name, value in facts.items():
+        rows = list(enumerate(value, 1) if isinstance(value, list) else value.items())
+        if rows and isinstance(rows[0][1], dict):
+            yield from _tables(value, f"{above}{name}: ")
+        elif rows:
+            yield f"{above}{name}", rows
 
 
 def _overview(processor: "Processor", size: int) -> dict[str, dict[Any, Any]]:
@@ -48,8 +60,8 @@ def _overview(processor: "Processor", size: int) -> dict[str, dict[Any, Any]]:
         "snapshot": {
             "policy": processor.config.policy.kind,
             "bytes": size,
-            "journal position": processor.position,
-            "open windows": processor.open_windows,
+            "model_version": processor.position,
+            "open_windows": processor.open_windows,
         },
         "counts": dict(processor.counts),
         "nodes": {node_type: nodes.live_count for node_type, nodes in graph.nodes.items()},
@@ -58,13 +70,12 @@ def _overview(processor: "Processor", size: int) -> dict[str, dict[Any, Any]]:
             for pair, relation in graph.edges.relations.items()
             if pair[0] <= pair[1]
         },
-        "edges that no meta-path uses": dict(processor.unused_edges),
-        "meta-path weights": processor.path_weights(),
+        "unused_edges": dict(processor.unused_edges),
+        "path_weights": processor.path_weights(),
     }
 
 
-def _about_node(processor: "Processor", node_type: str, name: str) -> dict[str, dict[Any, Any]]:
+def _neighbours(processor: "Processor", node_type: str, name: str) -> dict[str, dict[str, float]]:
     if processor.graph.nodes[node_type].find(name) < 0:
         raise UserError(f"the snapshot has no {node_type} {name!r}")
-    neighbours = processor.graph.neighbours(node_type, name)
-    return {f"the {node_type}'s neighbours by {path}": found for path, found in neighbours.items()}
+    return processor.graph.neighbours(node_type, name)

@@ -25,10 +25,12 @@ def snapshot(
     from stream_hucb.kafka.history import present_state
     from stream_hucb.kafka.snapshot_topic import seed_deployment
     from stream_hucb.processor import Processor
+    from stream_hucb.snapshot import require_replaceable
 
     config = load_config(config_file)
     with plain_errors():
         if direction is Direction.PULL:
+            require_replaceable(file)
             processor = present_state(config)
             processor.save(file)
             print(f"Saved {config.kafka.prefix} at model_version {processor.position} to {file}.")

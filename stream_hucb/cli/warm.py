@@ -21,9 +21,11 @@ def warm(
     from stream_hucb.evaluation import replay
     from stream_hucb.evaluation.replay.presentation import describe_health
     from stream_hucb.evaluation.report import print_blocks
+    from stream_hucb.snapshot import require_replaceable
 
     config, log = load_config(config_file), replay.Log.from_arguments(logs, graphs, format, columns)
     log.check_output(snapshot)
+    require_replaceable(snapshot)
     processor, health = replay.warm(log, config)
     processor.save(snapshot)
     print_blocks([*describe_health(health), f"Saved {config.policy.kind} to {snapshot}."])

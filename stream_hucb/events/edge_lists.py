@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
+from stream_hucb.events.cells import as_id, as_number, as_time
 from stream_hucb.events.models import Event, Rejected
 from stream_hucb.events.parsing import parse_event
 from stream_hucb.events.sources import Source
@@ -15,6 +16,8 @@ _OPTIONAL = ("weight", "timestamp", "deleted")
 _TYPED_PATH = re.compile(r"([\w-]+):([\w-]+)=(.+)")
 _TYPE_COLUMN = re.compile(r"([^\W\d]{2,}?)(?:_?id)?(?:_?[12])?")
 _NEUTRAL = {"source", "target", "from", "to", "src", "dst"}
+_USUAL_HEADINGS = {"id", "sku", "product", "name", "label", "category", *_NEUTRAL}
+_READERS = {"source_id": as_id, "target_id": as_id, "weight": as_number, "timestamp": as_time}
 
 Types = tuple[str, str]
 
@@ -44,7 +47,8 @@ def read_edges(table: TableFile, types: Types | None = None) -> Iterator[Event |
             places = {"weight": 2} if len(table.header) == 3 else {}
             ends = list(range(len(table.header)))
         else:
-            types, ends = types or _types_in_header(table), _id_columns(table)
+            ends = _named_columns(table, types) if types else _id_columns(table)
+            types = types or _types_in_header(table)
         if types is None or len(ends) < 2:
             raise table.error(
                 f"an edge list needs the columns {', '.join(_ENDS)}, or two that are named after node types "
@@ -57,7 +61,7 @@ def read_edges(table: TableFile, types: Types | None = None) -> Iterator[Event |
             yield misfit
             continue
         fields = {name: row[1][place] for name, place in places.items() if row[1][place] not in ("", None)}
-        fields["weight"] = table.number(fields.get("weight", 1.0))
+        fields |= {name: read(fields[name]) for name, read in _READERS.items() if name in fields}
         edge = parse_event(constants | fields)
         yield table.reject(row, edge.detail) if type(edge) is Rejected else edge
 
@@ -81,6 +85,22 @@ def _types_in_header(table: TableFile) -> Types | None:
 
 
 def _has_header(table: TableFile, types: Types) -> bool:
-    known = {*map(column_name, types), *_NEUTRAL}
-    ends = [table.columns[place] for place in _id_columns(table)[:2]]
-    return all(name in known or name.endswith("_id") for name in ends)
+    known = {*map(column_name, types), *_USUAL_HEADINGS}
+    return any(name in known or name.endswith("_id") for name in table.columns)
+
+
+def _named_columns(table: TableFile, types: Types) -> list[int]:
+    """A column that is named after a type holds it. The others go in order, if they leave no choice."""
+    free, ends = _other_columns(table), {}
+    for end, name in enumerate(map(column_name, types)):
+        if named := [place for place in free if table.columns[place] in (name, f"{name}_id")]:
+            ends[end] = min(named, key=lambda place: table.columns[place] == name)
+            free.remove(ends[end])
+    missing = [end for end in range(2) if end not in ends]
+    ids = [place for place in free if table.columns[place].endswith("_id")]
+    choices = ids if len(ids) == len(missing) else free
+    if missing and len(choices) != len(missing):
+        names = " and ".join(f"{types[end]}_id" for end in missing)
+        raise table.error(f"it is not clear which columns to read: name them {names}")
+    ends |= dict(zip(missing, choices, strict=False))
+    return [ends[0], ends[1]]

@@ -1,7 +1,7 @@
 """Field types and their limits. The usual value of each is checked without leaving pydantic's core."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, time
 from numbers import Integral, Real
 from typing import Annotated, Any
 from uuid import UUID
@@ -19,33 +19,41 @@ MAX_REWARD = 1e6
 
 # As seconds these are the years 1995 to 2286; as milliseconds, early 1970. Smaller numbers are let
 # through for simulated clocks that start at zero.
-_SECONDS = range(8 * 10**8, 10**10)
+EPOCH_SECONDS = range(8 * 10**8, 10**10)
 _FINER_THAN_MILLISECONDS = 10**14
+# As milliseconds, the 26th and 27th centuries.
+_DATES_AND_TIMES = range(1970_01_01_00_00_00, 2100_01_01_00_00_00)
+_SPREADSHEET_DAYS = re.compile(r"[3-6]\d{4}\.\d*[1-9]\d*")
 _BASIC_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d")
 
 
 def to_milliseconds(value: Any) -> int:
-    """Epoch milliseconds from a number, a datetime or ISO 8601 text. A time without a zone is UTC."""
+    """Epoch milliseconds from a number, a date or ISO 8601 text. A time without a zone is UTC."""
     if isinstance(value, str):
         value = _read_time(value.strip())
-    if isinstance(value, datetime):
-        value = round(value.replace(tzinfo=value.tzinfo or UTC).timestamp() * 1000)
+    if isinstance(value, date):
+        moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+        value = round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
     if isinstance(value, bool) or not isinstance(value, Real) or not value >= 0:  # type: ignore[operator]
         raise ValueError("must be epoch milliseconds or ISO 8601, from 1970 on")
     if not value < _FINER_THAN_MILLISECONDS:
         raise ValueError("looks like microseconds or nanoseconds, but the unit must be milliseconds")
     milliseconds = int(float(value))
-    if milliseconds in _SECONDS:
+    if milliseconds in EPOCH_SECONDS:
         raise ValueError("looks like seconds, but the unit must be milliseconds")
+    if milliseconds in _DATES_AND_TIMES:
+        raise ValueError("looks like a date written as one number: write it as 2027-01-15T08:00:00")
     return milliseconds
 
 
 def _read_time(text: str) -> float | datetime:
+    if _SPREADSHEET_DAYS.fullmatch(text):
+        raise ValueError("looks like a spreadsheet's count of days: format the column as ISO 8601 dates")
     try:
         return datetime.fromisoformat(text) if _BASIC_DATE.fullmatch(text) else float(text)
     except ValueError:
         try:
-            return datetime.fromisoformat(text.upper())
+            return datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
         except ValueError:
             raise ValueError(f"{text[:40]!r} is neither epoch milliseconds nor ISO 8601") from None
 
@@ -82,7 +90,7 @@ Id = Annotated[
 
 
 def _timestamp(value: Any) -> int:
-    if type(value) is int and _SECONDS.stop <= value < _FINER_THAN_MILLISECONDS:
+    if type(value) is int and EPOCH_SECONDS.stop <= value < _DATES_AND_TIMES.start:
         return value
     return to_milliseconds(value)
 

@@ -12,6 +12,7 @@ from stream_hucb.errors import describe
 from stream_hucb.events.models import Event, Rejected
 
 MAX_ORIGINAL_LENGTH = 16_384
+_MAPS = ("context", "item_features")
 
 _EVENTS = TypeAdapter[Event](Annotated[Event, Field(discriminator="type")]).validator
 _validate = _EVENTS.validate_python
@@ -27,12 +28,21 @@ def parse_event(data: Mapping[str, Any]) -> Event | Rejected:
     try:
         event: Event = _validate(data)
     except ValidationError as error:
-        if isinstance(data, Mapping) and any(value is None for value in data.values()):
-            return parse_event({name: value for name, value in data.items() if value is not None})
+        if isinstance(data, Mapping) and any(map(_has_null, (data, *map(data.get, _MAPS)))):
+            maps = {name: _without_nulls(data[name]) for name in _MAPS if _has_null(data.get(name))}
+            return parse_event(_without_nulls(data) | maps)
         if isinstance(data, Mapping) and "type" not in data:
             return reject("invalid", "type: is missing; it names the event, such as request or click", data)
         return reject("invalid", describe(error, skip=1), data)
     return event
+
+
+def _has_null(fields: object) -> bool:
+    return isinstance(fields, Mapping) and any(value is None for value in fields.values())
+
+
+def _without_nulls(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def parse_json(text: bytes | str) -> Event | Rejected:

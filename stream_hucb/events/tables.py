@@ -15,8 +15,6 @@ from stream_hucb.events.sources import MAX_LINE_BYTES, kind_of
 
 _PARQUET_ROWS = 20_000
 _EXCEL_HINT = re.compile("sep=.")
-_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 Row = tuple[int, Sequence[Any]]
 
@@ -52,12 +50,6 @@ class TableFile:
 
     def reject(self, row: Row, detail: str) -> Rejected:
         return reject("invalid", detail, list(row[1]), f"{self.name}:{row[0]}")
-
-    def number(self, cell: Any) -> Any:
-        """A cell with any decimal comma made a point. 1,000 is ambiguous, and is left to be rejected."""
-        if type(cell) is str and _DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS.fullmatch(cell):
-            return cell.replace(",", ".")
-        return cell
 
     def _text_rows(self, file: io.BufferedReader) -> Iterator[Row]:
         csv.field_size_limit(MAX_LINE_BYTES)

@@ -13,8 +13,20 @@ from stream_hucb import Processor, parse_event
 from stream_hucb.cli import main
 from stream_hucb.errors import UserError
 from stream_hucb.evaluation.logs import ordering
+from stream_hucb.evaluation.replay import Log, replay
 from stream_hucb.events import Tick, avro
-from tests.evaluation.replay_logs import CONFIG, ITEMS, START, estimates, events_of, judge, rows, write
+from stream_hucb.feedback.ticks import with_ticks
+from tests.evaluation.replay_logs import (
+    CONFIG,
+    ITEMS,
+    START,
+    estimates,
+    events_of,
+    judge,
+    one_round,
+    rows,
+    write,
+)
 
 ROWS = list(rows(120))
 EVENTS = events_of(ROWS)
@@ -55,6 +67,15 @@ SAVED = {
     "spaces.csv": table().replace(",", " , "),
     "zoned dates.csv": table(time=lambda time: dated(time, timezone(timedelta(hours=9))).isoformat()),
     "dates.csv": table(time=lambda time: dated(time).strftime("%Y-%m-%d %H:%M:%S")),
+    "seconds.csv": table(time=lambda time: time // 1000),
+    "date and time.csv": table(
+        HEADER.replace("timestamp", "date,time"), lambda time: dated(time).strftime("%Y-%m-%d,%H:%M:%S")
+    ),
+    "postgres.csv": table()
+    .replace(",1,a|", ",t,a|")
+    .replace(",0,a|", ",f,a|")
+    .replace("a|b|c|d", '"{a,b,c,d}"'),
+    "a shop's names.csv": table("impression_id,time,customer_id,sku,prob,clicked,candidates"),
     "true and false.csv": table().replace(",1,a|", ",TRUE,a|").replace(",0,a|", ",false,a|"),
     "listed candidates.csv": table().replace("a|b|c|d", "\"['a', 'b', 'c', 'd']\""),
     "no candidates.csv": table().replace(",a|b|c|d", "").replace(",candidates", ""),
@@ -148,7 +169,7 @@ def test_slates_as_rows_and_as_decision_service_slots(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (table(time=lambda time: time // 1000), r"log.csv:2: timestamp: looks like seconds"),
+        (table(time=lambda time: time * 1000), r"log.csv:2: timestamp: looks like microseconds"),
         (table(time=lambda _: "01/02/2024"), r"log.csv:2: timestamp: '01/02/2024' is neither"),
         (table(HEADER.replace("reward", "bought")), r"log.csv:1: no reward column: name it with --column"),
         (table(HEADER.replace("user_id", "reward")), r"log.csv:1: two columns are named 'reward'"),
@@ -248,3 +269,42 @@ def test_a_missing_file_is_named(tmp_path, monkeypatch):
     with pytest.raises(SystemExit) as stop:
         main()
     assert stop.value.code == f"error: {tmp_path / 'gone.csv'}: No such file or directory"
+
+
+def test_ids_that_a_data_frame_wrote_as_floats(tmp_path):
+    for name, suffix in [("whole.csv", ""), ("float.csv", ".0")]:
+        lines = [f"{ITEMS.index(item)}{suffix},{p},{reward},0|1|2|3" for _, item, p, reward in ROWS]
+        (tmp_path / name).write_text("\n".join(["item,prob,click,candidates", *lines]))
+    assert estimates(tmp_path / "float.csv") == estimates(tmp_path / "whole.csv")
+
+
+def test_the_result_says_how_columns_were_read_if_some_are_left_over(tmp_path):
+    (tmp_path / "log.csv").write_text("action,click,prob,Visitor\na,1,0.5,u\n")
+    note = judge(tmp_path / "log.csv")["health"]["notes"][0]
+    assert "read action as item_id" in note
+    assert "found no request_id, user_id, position; did not use Visitor" in note
+
+
+def test_items_outside_their_candidates_are_counted_and_named(tmp_path):
+    (tmp_path / "log.csv").write_text(table().replace("a|b|c|d", "A|b|c|d"))
+    health = judge(tmp_path / "log.csv")["health"]
+    assert health["unlisted"] == sum(item == "a" for _, item, _, _ in ROWS)
+    assert "showed 'a', which is not among its candidates, such as 'A'" in health["notes"][0]
+
+
+def test_decisions_with_no_outcome_yet_are_not_taken_as_unclicked(tmp_path):
+    config = CONFIG.changed({"feedback.shown_on": "decision"})
+    events = [event for number in range(20) for event in one_round(number, "a", None, 1, ["a"])]
+    inputs = (parse_event(event) for event in events if event["type"] != "impression")
+    outputs = Processor(config).process(with_ticks(inputs, 5))
+    closed = sum(output.type == "outcome" for output in outputs)
+    result = judge(write(tmp_path / "log", outputs), config=config)
+    assert 0 < result["health"]["never_shown"] == 20 - closed
+    assert (result["policies"][0]["rounds"], result["logged"]["value"]) == (closed, 1)
+
+
+def test_a_folders_notes_and_a_comment_line_cost_no_round(tmp_path, clean):
+    (tmp_path / "LICENSE").write_text("All rights reserved")
+    (tmp_path / "service.json").write_text("# exported on Monday\n" + SAVED["service.json"])
+    result = replay(Log(str(tmp_path)), CONFIG.changed({"policy.kind": "popularity"})).to_json()
+    assert result["policies"][0]["estimates"] == clean

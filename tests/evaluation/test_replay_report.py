@@ -64,6 +64,15 @@ def test_json_from_standard_input(log):
     assert first["effective_sample_size"] == pytest.approx(second["effective_sample_size"])
 
 
+def test_warm_replaces_a_snapshot_and_no_other_file(log, tmp_path):
+    for _ in range(2):
+        assert "Saved" in run("warm", log, "--snapshot", tmp_path / "model")
+    (tmp_path / "other.csv").write_text("precious")
+    with pytest.raises(UserError, match="is not a snapshot"):
+        run("warm", log, "--snapshot", tmp_path / "other.csv")
+    assert (tmp_path / "other.csv").read_text() == "precious"
+
+
 def test_warm_writes_a_snapshot_with_the_graph(log, tmp_path):
     (tmp_path / "tags.tsv").write_text("a\trock\nnew\trock\n")
     (tmp_path / "c.toml").write_text('[policy]\nmeta_paths = ["user>item>tag>item"]')

@@ -54,6 +54,10 @@ def test_inputs_map_records():
         ("", "itemID\ttagID\tweight\n007\trock\t0.5"),
         ("item:tag=", "007\trock\t0.5\n"),
         ("item:tag=", "artistID,genreID,weight\n007,rock,0.5\n"),
+        ("item:tag=", "user_id,item_id,tag,weight\nu,007,rock,0.5\n"),
+        ("item:tag=", "tag,sku,weight\nrock,007,0.5\n"),
+        ("item:tag=", "sku,label,weight\n007,rock,0.5\n"),
+        ("item:tag=", "title,movieId,tag,weight,timestamp\nx,007,rock,0.5,1445714994\n"),
         ("item:tag=", "source,target,weight\n007,rock,0.5\n"),
     ],
 )
@@ -75,3 +79,14 @@ def test_an_edge_list_without_node_types_is_refused(tmp_path, text):
     (tmp_path / "edges.csv").write_text(text)
     with pytest.raises(UserError, match=r"edges.csv:1: .* item:tag=FILE"):
         read(tmp_path / "edges.csv")
+
+
+def test_columns_that_leave_a_choice_are_refused(tmp_path):
+    (tmp_path / "edges.csv").write_text("userId,movieId,tag\n1,2,rock\n")
+    with pytest.raises(UserError, match=r"edges.csv:1: it is not clear .* name them item_id"):
+        read(f"item:tag={tmp_path / 'edges.csv'}")
+
+
+def test_ids_that_a_data_frame_wrote_as_floats(tmp_path):
+    (tmp_path / "edges.csv").write_text("item,tag\n7.0,web 2.0\n")
+    assert edges(tmp_path / "edges.csv") == [("item", "7", "tag", "web 2.0", 1)]

@@ -1,6 +1,6 @@
 import json
 import math
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import numpy as np
 import pytest
@@ -25,6 +25,7 @@ def test_an_integer_is_its_decimal_text():
         str(T0),
         "2027-01-15T08:00:00Z",
         "2027-01-15 08:00:00",
+        "2027-01-15 08:00:00.000 UTC",
         "2027-01-15T09:00:00.000+01:00",
         datetime(2027, 1, 15, 8, tzinfo=UTC),
     ],
@@ -41,6 +42,9 @@ def test_timestamps(written):
             "timestamp: looks like seconds, but the unit must be milliseconds",
         ),
         (request(1, timestamp=T0 * 1000), "microseconds"),
+        (request(1, timestamp=20270115080000), "a date written as one number"),
+        (request(1, timestamp="20270115080000"), "a date written as one number"),
+        (request(1, timestamp="46402.333"), "a spreadsheet's count of days"),
         (request(1, timestamp="01/02/2027"), "ISO 8601"),
         (request(1, timestamp=math.nan), "timestamp"),
         (request(""), "request_id"),
@@ -74,6 +78,12 @@ def test_a_bad_event_is_rejected_with_its_cause_and_changes_nothing(event, words
 
 def test_nulls_and_unknown_fields_are_passed_over():
     assert request(1, k=None, candidates=None, colour="red") == request(1)
+    with_nulls = request(1, context={"city": None, "hour": 7}, item_features={"a": None})
+    assert with_nulls == request(1, context={"hour": 7}, item_features={})
+
+
+def test_a_date_is_its_midnight_in_utc():
+    assert request(1, timestamp=date(2027, 1, 15)) == request(1, timestamp="2027-01-15T00:00:00Z")
 
 
 _VALUES = st.recursive(

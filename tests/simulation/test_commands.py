@@ -1,3 +1,4 @@
+import gzip
 import json
 from collections import Counter
 from typing import get_args
@@ -106,8 +107,8 @@ def test_convert_writes_the_graph_and_the_history(run, published):
 
 
 def test_convert_writes_a_uniform_log(run, published, tmp_path):
-    run("convert", "yelp", published, "--log", 2000, "-o", "log.jsonl")
-    events = [parse_json(line) for line in (tmp_path / "log.jsonl").read_text().splitlines()]
+    run("convert", "yelp", published, "--log", 2000, "-o", "log.jsonl.gz")
+    events = list(map(parse_json, gzip.decompress((tmp_path / "log.jsonl.gz").read_bytes()).splitlines()))
     requests = {event.request_id: event for event in events if event.type == "request"}
     shown = [event for event in events if event.type == "impression"]
     assert len(requests) == len(shown) == 2000

@@ -112,8 +112,9 @@ def test_own_edges_give_meta_paths_in_either_direction_and_under_the_likes_name_
 
 
 def test_ids_saved_as_floats_still_meet_their_edges(tmp_path):
-    dataset = own(tmp_path, "user,item\n1,7\n", "item,version\n7.0,1.0\n7.0,1.5\n")
-    assert dataset.edges.select("source_id", "target_id").rows() == [("7", "1.0"), ("7", "1.5")]
+    for likes, graph in [("7", "7.0"), ("7.0", "7")]:
+        dataset = own(tmp_path, f"user,item\n1,{likes}\n", f"item,version\n{graph},1.5\n")
+        assert dataset.edges.select("source_id", "target_id").rows() == [("7", "1.5")]
 
 
 def test_edges_that_match_nothing_are_refused(tmp_path):

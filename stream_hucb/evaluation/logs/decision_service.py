@@ -25,7 +25,7 @@ Slot = tuple[int, Any, Any]  # the chosen action's index, its probability, its c
 
 
 def is_decision_service(start: bytes) -> bool:
-    first = start.lstrip().partition(b"\n")[0]
+    first = start.partition(b"{")[2].partition(b"\n")[0]
     marks = (b'"_label_cost"', b'"_multi"', b'"_outcomes"', b'"RewardValue"')
     return any(mark in first for mark in marks)
 

@@ -16,7 +16,8 @@ COUNTS = {
     "gaps": "rounds not judged: a slot above is missing",
     "marginal_slates": "rounds not judged: online mode needs a slate's own probability",
     "no_candidates": "rounds with no candidates: policies chose from the items they knew",
-    "never_shown": "requests never shown",
+    "unlisted": "rounds that showed an item outside their candidates: no policy can match it",
+    "never_shown": "requests never shown, or with no outcome yet",
     "joined": "clicks joined",
     "edges": "graph events",
 }

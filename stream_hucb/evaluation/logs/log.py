@@ -39,6 +39,9 @@ class Log:
     columns: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        for name in ("paths", "graphs"):
+            if isinstance(lone := getattr(self, name), str | Path):
+                object.__setattr__(self, name, [lone])
         if self.format not in FORMATS:
             raise UserError(f"no such format, {self.format!r}: use {', '.join(FORMATS)}")
         if unknown := sorted(self.columns.keys() - {*COLUMNS, "context"}):
@@ -98,7 +101,10 @@ class Log:
         with opened(path) as file:
             if kind_of(file, name) in ("table", "parquet"):
                 yield from self._table_records(TableFile(file, name), config, health)
-            elif self.format == "dsjson" or (self.format == "auto" and is_decision_service(file.peek(1))):
+                return
+            if self.columns:
+                health.note(f"{name} is not a table, so --column does not apply. [[inputs]] maps its fields.")
+            if self.format == "dsjson" or (self.format == "auto" and is_decision_service(file.peek(1))):
                 yield from read_decision_service(file, name, config, health)
             else:
                 yield from read_records(file, name, config, outputs=True)
@@ -112,17 +118,19 @@ class Log:
             raise table.error(f"this is a table, but the format is {self.format}")
         if self.format == "obd" or (self.format == "auto" and is_open_bandit(table)):
             return OpenBanditTable(table, config, health).events()
-        return RoundTable(table, self.columns, health).events()
+        rounds = RoundTable(table, self.columns, health)
+        rounds.note_columns()
+        return rounds.events()
 
 
 def _files(path: Path) -> list[Path]:
-    """A folder stands for its files, but for hidden ones and the markers that export jobs leave."""
+    """A folder stands for its files, but for hidden ones, notes and the markers that export jobs leave."""
     if not path.is_dir():
         return [path]
     return sorted(
         file
         for file in path.rglob("*")
-        if file.is_file() and not file.name.startswith((".", "_")) and file.name != ITEM_FILE
+        if file.is_file() and not file.name.startswith((".", "_", "README", "LICENSE", ITEM_FILE))
     )
 
 

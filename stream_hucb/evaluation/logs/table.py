@@ -9,20 +9,21 @@ from stream_hucb.errors import UserError
 from stream_hucb.evaluation.logs.health import Health
 from stream_hucb.evaluation.logs.rounds import MILLISECONDS_PER_UNTIMED_ROW, UNTIMED_START, shown_and_rewarded
 from stream_hucb.events import Event, Rejected
+from stream_hucb.events.cells import as_id, as_ids, as_number, as_score, as_time
 from stream_hucb.events.fields import MAX_CANDIDATES
 from stream_hucb.events.sources import opened
 from stream_hucb.events.tables import Row, TableFile, column_name
 
 # Each column, and the names under which it is found unasked.
 COLUMNS = {
-    "item_id": ("item_id", "item", "action", "arm"),
+    "item_id": ("item_id", "item", "product_id", "product", "sku", "action", "arm"),
     "reward": ("reward", "click", "clicked"),
     "probability": ("probability", "propensity", "propensity_score", "pscore", "prob"),
     "marginal_probability": ("marginal_probability",),
     "timestamp": ("timestamp", "time", "datetime", "date", "ts"),
-    "request_id": ("request_id",),
-    "user_id": ("user_id", "user"),
-    "position": ("position", "slot"),
+    "request_id": ("request_id", "impression_id"),
+    "user_id": ("user_id", "user", "customer_id"),
+    "position": ("position", "slot", "rank"),
     "candidates": ("candidates",),
 }
 _COLUMN_OF_FIELD = {
@@ -32,9 +33,9 @@ _COLUMN_OF_FIELD = {
     "marginal_probabilities": "marginal_probability",
 }
 _CONTEXT_PREFIX = "context_"
-_TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _NOTHING = {"", "na", "n/a", "nan", "null", "none"}
-_LIST_SEPARATOR = re.compile(r"\s*[|;,]\s*")
+_TIME_OF_DAY = re.compile(r"\d\d:")
+_MOST_NAMED = 8
 
 
 class RoundTable:
@@ -48,8 +49,19 @@ class RoundTable:
             for place, name in enumerate(table.columns)
             if name.startswith(_CONTEXT_PREFIX)
         } | {name: self._named(name) for name in names.get("context", "").split(",") if name}
+        self._day = table.find("date") if "timestamp" in self.places else None
         self.candidates: list[str] | None = None
         self._rows, self._slot, self._last_request = 0, 0, None
+
+    def note_columns(self) -> None:
+        """A column that is left over may be one of ours, under a name that we do not know."""
+        table, used = self.table, {*self.places.values(), *self.context.values(), self._day}
+        if unused := [name for place, name in enumerate(table.header) if name and place not in used]:
+            taken = [f"{table.header[p]} as {o}" for o, p in self.places.items() if table.columns[p] != o]
+            absent = [name for name in ("request_id", "user_id", "position") if name not in self.places]
+            parts = {"read": taken, "found no": absent, "did not use": unused[:_MOST_NAMED]}
+            text = "; ".join(f"{verb} {', '.join(names)}" for verb, names in parts.items() if names)
+            self._health.note(f"{table.name}: {text}. --column OURS=THEIRS names a column.")
 
     def events(self) -> Iterator[Event | Rejected]:
         if "timestamp" not in self.places:
@@ -91,16 +103,24 @@ class RoundTable:
             raise UserError(f"{self.table.name}:{row[0]}: position is 0, but positions count from 1")
         context = {name: self._context_value(row[1][place]) for name, place in self.context.items()}
         return {
-            "request_id": request,
-            "timestamp": cells.get("timestamp", UNTIMED_START + self._rows * MILLISECONDS_PER_UNTIMED_ROW),
-            "user_id": None if cells.get("user_id") == "" else cells.get("user_id"),
-            "items": [cells["item_id"]],
+            "request_id": as_id(request),
+            "timestamp": self._time(row),
+            "user_id": None if cells.get("user_id") == "" else as_id(cells.get("user_id")),
+            "items": [as_id(cells["item_id"])],
             "positions": [cells.get("position", self._slot)],
-            "candidates": _as_list(cells["candidates"]) if "candidates" in cells else self.candidates,
+            "candidates": as_ids(cells["candidates"]) if "candidates" in cells else self.candidates,
             "context": {name: value for name, value in context.items() if value is not None} or None,
             "probabilities": self._probability(cells.get("probability")),
             "marginal_probabilities": self._probability(cells.get("marginal_probability")),
         }
+
+    def _time(self, row: Row) -> Any:
+        if "timestamp" not in self.places:
+            return UNTIMED_START + self._rows * MILLISECONDS_PER_UNTIMED_ROW
+        cell = row[1][self.places["timestamp"]]
+        if self._day is not None and _TIME_OF_DAY.match(str(cell)):
+            return f"{row[1][self._day]} {cell}"
+        return as_time(cell)
 
     def _locate(self, names: Mapping[str, str]) -> dict[str, int]:
         found = {
@@ -137,29 +157,19 @@ class RoundTable:
                     raise table.error(f"over {MAX_CANDIDATES:,} items, and no candidates column")
         self._rows, self._last_request = 0, None
         self._health.note(f"{name} has no candidates column: its {len(items):,} items were all candidates.")
-        return sorted(items, key=str)
+        return sorted(map(as_id, items), key=str)
 
     def _probability(self, cell: Any) -> list[Any] | None:
-        return None if cell in ("", None) else [self.table.number(cell)]
+        return None if cell in ("", None) else [as_number(cell)]
 
     def _reward(self, cell: Any) -> Any:
         """A blank is no click, as after a left join."""
-        text = str(cell).lower()
-        return 0 if text in _NOTHING else _TRUTH.get(text, self.table.number(cell))
+        return 0 if str(cell).lower() in _NOTHING else as_score(cell)
 
     def _context_value(self, cell: Any) -> Any:
         if str(cell).lower() in _NOTHING:
             return None
         try:
-            return float(self.table.number(cell))
+            return float(as_number(cell))
         except (TypeError, ValueError):
             return str(cell)
-
-
-def _as_list(cell: Any) -> Any:
-    if not isinstance(cell, str):
-        return cell
-    if cell.startswith("["):
-        return json.loads(cell if '"' in cell else cell.replace("'", '"'))
-    parts = _LIST_SEPARATOR.split(cell)
-    return (parts if len(parts) > 1 else cell.split()) or None

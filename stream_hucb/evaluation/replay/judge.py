@@ -51,6 +51,8 @@ class Judge(Learner):
         slates = self.distribution(logged, request)
         weigh = self._weigh_prefixes if logged.conditional else self._weigh_positions
         rows, chances = weigh(logged, slates)
+        if not all(chances) and request.candidates and not set(logged.items).issubset(request.candidates):
+            self._note_unlisted(logged, request.candidates)
         if self._floor is None:
             self.prepare(logged, request, slates if logged.is_ours else None)
         else:
@@ -69,6 +71,15 @@ class Judge(Learner):
 
     def finish(self) -> None:
         self._add_to_evidence()
+
+    def _note_unlisted(self, logged: Round, candidates: list[str]) -> None:
+        self._health.counts["unlisted"] += 1
+        if self._health.counts["unlisted"] == 1:
+            item = next(item for item in logged.items if item not in candidates)
+            self._health.note(
+                f"Request {logged.request_id!r} showed {item!r}, which is not among its candidates, "
+                f"such as {candidates[0]!r}."
+            )
 
     def _weigh_prefixes(self, logged: Round, slates: Slates) -> tuple[list[Row], list[float]]:
         rows, own, items, model = [], [], logged.items, self._model

@@ -25,13 +25,13 @@ class Learner:
         self._health = health
         self._dimensions = config.policy.feature_dimensions
         self._lessons: dict[str, Closed] = {}
-        self._asked_at = -1
+        self.asked_at = -1
         self._returned_at: dict[str | None, int] = {}  # users who were deleted, and came back
 
     def play(self, steps: list[Step]) -> None:
         for step in steps:
             if type(step) is Round:
-                self._asked_at = step.at
+                self.asked_at = step.at
                 self.meet(step)
             elif type(step) is Closing:
                 self._close(step)
@@ -112,7 +112,7 @@ class Learner:
     def _change_graph(self, change: Node | Edge) -> None:
         users = self.processor.graph.users
         if type(change) is Node and change.node_type == USER and users.find(change.node_id) == DELETED:
-            self._returned_at[change.node_id] = self._asked_at
+            self._returned_at[change.node_id] = self.asked_at
         for output in self.processor.process([change]):
             if type(output) is Rejected:
                 self._health.reject(output)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from itertools import chain
 
@@ -23,8 +24,9 @@ from stream_hucb.evaluation.replay.timeline import Timeline
 from stream_hucb.processor import Processor
 
 _SHORT_LOG = (
-    "Most windows were still open at the log's end, so the policies had learned little. "
-    "If clicks come sooner than feedback.window_seconds, lower it."
+    "Most windows were still open at the log's end, {:%Y-%m-%d %H:%M:%S} UTC, so the policies had learned "
+    "little. If that time is wrong, so are the timestamps. If clicks come sooner than "
+    "feedback.window_seconds, lower it."
 )
 _LEAST_FLOOR = 1e-100
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -97,7 +99,7 @@ def _judge(log: Log, config: Config, mode: Mode, uniform: bool, policies: Polici
         _play(events, config, uniform, health, judges)
         _require_rounds(health)
         if 2 * health.counts["open_at_end"] > health.counts["rounds"]:
-            health.note(_SHORT_LOG)
+            health.note(_SHORT_LOG.format(datetime.fromtimestamp(judges[0].asked_at / 1000, UTC)))
         if unjudged := health.counts[JUDGED] - judges[0].evidence.rounds:
             health.counts.update({"marginal_slates": unjudged, JUDGED: -unjudged})
         findings = [finding_of(name, j, mode, health) for (name, _), j in zip(policies, judges, strict=True)]

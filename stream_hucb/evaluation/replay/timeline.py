@@ -49,7 +49,7 @@ class Timeline:
         self._patience = max(settings.decision_seconds, settings.window_seconds) * 1000
         self._rounds: dict[str, Round] = {}
         self._with_outcomes: deque[Round] = deque()
-        self._has_impressions = False
+        self._has_impressions = self._has_outcomes = False
         self._journal = JournalOrder()
         self._held: deque[Step] = deque()
         self._ready: list[Step] = []
@@ -118,6 +118,8 @@ class Timeline:
 
     def _finish(self, closed: list[Closed]) -> list[str]:
         counts = self._health.counts
+        if self._has_outcomes and not self._has_impressions:
+            closed = [slate for slate in closed if self._has_feedback(self._rounds[slate.request_id])]
         for slate in closed:
             found = self._rounds.pop(slate.request_id)
             slate = found.outcome or slate
@@ -130,6 +132,14 @@ class Timeline:
         while self._windows.refused:
             self._health.reject(self._windows.refused.pop(0).rejected())
         return [slate.request_id for slate in closed]
+
+    @staticmethod
+    def _has_feedback(found: Round) -> bool:
+        """A log of outputs alone has no clicks, so a decision with no outcome is not an unclicked one."""
+        if found.was_asked or found.outcome:
+            return True
+        found.is_open = False
+        return False
 
     def _release(self, given_up: float) -> None:
         held, ready = self._held, self._ready
@@ -200,7 +210,7 @@ class Timeline:
             self._held.append(Showing(name, False, [click.item_id]))
 
     def _outcome(self, outcome: Outcome) -> None:
-        parts = parts_of(outcome)
+        self._has_outcomes, parts = True, parts_of(outcome)
         if isinstance(parts, Rejected):
             self._health.reject(parts)
         elif parts and (found := self._round(outcome.request_id, outcome.timestamp)).outcome is None:

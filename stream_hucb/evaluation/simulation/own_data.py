@@ -14,6 +14,7 @@ from stream_hucb.config import Config
 from stream_hucb.config.meta_paths import ITEM, USER
 from stream_hucb.errors import UserError, describe
 from stream_hucb.evaluation.simulation.dataset import EDGE_SCHEMA, Dataset, build_dataset
+from stream_hucb.events.cells import as_id, as_score
 from stream_hucb.events.fields import Id
 from stream_hucb.events.files import read_events
 from stream_hucb.events.models import Edge, Node, Rejected
@@ -24,7 +25,6 @@ _USER_COLUMNS = "user_id", "user", "userid", "customer_id", "customer"
 _ITEM_COLUMNS = "item_id", "item", "itemid"
 _RATING_COLUMNS = "rating", "stars", "score", "liked", "like", "clicked", "click", "reward", "label"
 _NO_ITEMS = "", "timestamp", "time", "date", "weight", "count"
-_ANSWERS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _ID = TypeAdapter[str](Id)
 
 
@@ -65,15 +65,7 @@ def _read_likes(path: Path, min_rating: float | None) -> tuple[pl.DataFrame, str
     if min_rating is None and not ratings["rating"].is_in([0.0, 1.0]).all():
         raise UserError(f"{path} has ratings: give --min-rating, the lowest one that counts as a like")
     liked = pl.col("rating") >= (1 if min_rating is None else min_rating)
-    return ratings.select(_whole("user"), _whole("item"), liked=liked), table.columns[item].removesuffix(
-        "_id"
-    )
-
-
-def _whole(column: str) -> pl.Expr:
-    """A column that a table tool saved as 7.0, 8.0 and so on holds the ids 7 and 8."""
-    ids = pl.col(column)
-    return pl.when(ids.str.contains(r"^\d+\.0+$").all()).then(ids.str.replace(r"\.0+$", "")).otherwise(ids)
+    return ratings.select("user", "item", liked=liked), table.columns[item].removesuffix("_id")
 
 
 def _item_column(table: TableFile, user: int | None, rating: int | None) -> int | None:
@@ -95,10 +87,10 @@ def _like(table: TableFile, row: Row, user: int, item: int, rating: int | None) 
         raise _refusal(misfit)
     cells = row[1]
     try:
-        ids = _ID.validate_python(cells[user]), _ID.validate_python(cells[item])
+        ids = _ID.validate_python(as_id(cells[user])), _ID.validate_python(as_id(cells[item]))
     except ValidationError as error:
         raise _refusal(table.reject(row, f"the user and the item each {describe(error)}")) from None
-    value = 1.0 if rating is None else _as_rating(table.number(cells[rating]))
+    value = 1.0 if rating is None else _as_rating(cells[rating])
     if not math.isfinite(value):
         raise _refusal(table.reject(row, f"the rating {cells[rating or 0]!r:.40} is not a number"))
     return *ids, value
@@ -106,9 +98,9 @@ def _like(table: TableFile, row: Row, user: int, item: int, rating: int | None) 
 
 def _as_rating(cell: Any) -> float:
     try:
-        return float(cell)
+        return float(as_score(cell))
     except (TypeError, ValueError):
-        return _ANSWERS.get(str(cell).lower(), math.nan)
+        return math.nan
 
 
 def _read_graph(source: str, item_type: str) -> tuple[pl.DataFrame, dict[str, list[float]]]:
@@ -125,8 +117,7 @@ def _read_graph(source: str, item_type: str) -> tuple[pl.DataFrame, dict[str, li
     if not (edges or features):
         raise UserError(f"{source} holds no edges")
     table = pl.DataFrame(_standing(edges), EDGE_SCHEMA, orient="row")
-    ids = (_whole(f"{end}_id").over(f"{end}_type") for end in ("source", "target"))
-    return table.with_columns(*ids, pl.col("source_type", "target_type").replace(item_type, ITEM)), features
+    return table.with_columns(pl.col("source_type", "target_type").replace(item_type, ITEM)), features
 
 
 def _standing(edges: Iterable[Edge]) -> list[tuple[str, str, str, str, float]]:
