@@ -12,6 +12,7 @@ import json
 import time
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 from benchmarks.vowpal import PLAIN, WITH_GRAPH, Vowpal
 from stream_hucb import Config, Processor, parse_event
@@ -56,6 +57,7 @@ class Peer:
         self.vowpal = Vowpal(dataset, arguments)
 
     def play(self, requests, likes):
+        requests = [SimpleNamespace(**request) for request in requests]
         slates = self.vowpal.decide(requests)
         self.vowpal.learn(
             requests, slates, [[float(s[0] in liked)] for s, liked in zip(slates, likes, strict=True)]
@@ -65,33 +67,25 @@ class Peer:
 def race(world, contestants):
     """CPU microseconds a round, by name."""
     seconds = Counter()
-    for turn in range(0, world.rounds, TURN):
-        batches = []
-        for start in range(turn, min(turn + TURN, world.rounds), BATCH):
-            requests = world.requests(start, start + BATCH, START + start // BATCH * WINDOW_MS)
-            likes = [
-                {item for item in request.candidates if world.rewards(number, [item])[0]}
-                for number, request in enumerate(requests, start)
-            ]
-            batches.append((requests, likes))
+    for first in range(0, world.rounds, TURN):
+        batches = [batch(world, start) for start in range(first, min(first + TURN, world.rounds), BATCH)]
         for name, contestant in contestants.items():
-            # Ours starts from plain data, with strings that it has not seen before.
-            plain = isinstance(contestant, Ours)
-            given = [
-                (
-                    [json.loads(r.model_dump_json(exclude_none=True)) for r in requests]
-                    if plain
-                    else requests,
-                    likes,
-                )
-                for requests, likes in batches
-            ]
             gc.collect()
-            began = time.process_time()
-            for requests, likes in given:
+            for text, likes in batches:
+                requests = json.loads(text)  # plain data, with strings that no contestant has seen before
+                began = time.process_time()
                 contestant.play(requests, likes)
-            seconds[name] += time.process_time() - began
+                seconds[name] += time.process_time() - began
     return {name: total / world.rounds * 1e6 for name, total in seconds.items()}
+
+
+def batch(world, start):
+    requests = world.requests(start, start + BATCH, START + start // BATCH * WINDOW_MS)
+    likes = [
+        {item for item in request.candidates if world.rewards(number, [item])[0]}
+        for number, request in enumerate(requests, start)
+    ]
+    return json.dumps([request.model_dump(exclude_none=True) for request in requests]), likes
 
 
 def main():
