@@ -25,9 +25,11 @@ class PathArrays(NamedTuple):
     fan_out: int
     seed: int
     norms: Floats  # C(a, a)
-    queues: Ints  # [place, stage]: the nodes that wait
+    ends: Ints  # [stage]: the first and the last node that waits
+    behind: Ints  # [node, stage]: the next in its queue
     queued: Flags  # [node, stage]
     waiting: Longs  # per stage
+    owed: Longs  # [how many nodes must still get neighbours in this turn]
     changes: Longs  # [edge changes so far]
     fresh_at: Longs  # the count of changes at which a node's neighbours were found
     mass: Floats  # scratch, zero between walks

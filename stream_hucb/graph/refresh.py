@@ -3,6 +3,9 @@
 A changed edge is traced back along the path to the nodes whose walks cross it. These get new norms, then new
 neighbours, and pass the change on to the nodes most like them. Each stage is a queue without repeats, and the
 earlier stages go first, so a bulk load finds each node's neighbours once.
+
+The work is spread over turns. A turn empties the earlier stages, and finds the neighbours of the nodes that
+waited for them when it began. So a change is through in three turns, even if the queues never empty.
 """
 
 import numpy as np
@@ -18,12 +21,18 @@ _NEIGHBOURS, _NORM = range(2)
 # How far a change is followed: to the node itself; on to others, but not through hubs; through hubs too.
 _OWN, _NEARBY, _EVERYWHERE = range(1, 4)
 _HUB_DEGREE = 64
+_FIRST, _LAST = range(2)
+_LEAST_STEPS = 128
 
 
 @kernel
 def _enqueue(path: PathArrays, stage: int, node: int, reach: int) -> None:
     if not path.queued[node, stage]:
-        path.queues[path.waiting[stage], stage] = node
+        if path.waiting[stage]:
+            path.behind[path.ends[stage, _LAST], stage] = node
+        else:
+            path.ends[stage, _FIRST] = node
+        path.ends[stage, _LAST] = node
         path.waiting[stage] += 1
     path.queued[node, stage] = max(path.queued[node, stage], reach)
 
@@ -61,36 +70,47 @@ def _pass_on(path: PathArrays, nodes: Ints) -> None:
             _enqueue(path, _NEIGHBOURS, node, _OWN)
 
 
+@kernel
+def _step(path: PathArrays, edges: EdgeArrays, neighbours: Ints, similarities: Singles, stage: int) -> None:
+    node = path.ends[stage, _FIRST]
+    path.ends[stage, _FIRST] = path.behind[node, stage]
+    path.waiting[stage] -= 1
+    reach, path.queued[node, stage] = path.queued[node, stage], 0
+    if stage > _NORM:
+        _trace_back(path, edges, stage, node, reach)
+    elif stage == _NORM:
+        before = path.norms[node]
+        find_norm(path, edges, node)
+        _enqueue(path, _NEIGHBOURS, node, _OWN if path.norms[node] == before else reach)
+    else:
+        path.fresh_at[node], path.owed[0] = path.changes[0], max(path.owed[0] - 1, 0)
+        row = neighbours[node, path.column]
+        if reach > _OWN:
+            _pass_on(path, row)
+        count = find_neighbours(path, edges, node, row, similarities[node, path.column])
+        if reach > _OWN:
+            _pass_on(path, path.nodes[:count])
+
+
 @entry_point
-def work(path: PathArrays, edges: EdgeArrays, neighbours: Ints, similarities: Singles, steps: int) -> int:
-    """Take up to `steps` nodes off the queues. Returns how many still wait."""
-    for _ in range(steps):
+def work(path: PathArrays, edges: EdgeArrays, neighbours: Ints, similarities: Singles, share: float) -> bool:
+    """Do this share of what is left of the turn; 1 ends it. Returns whether any node still waits."""
+    left = path.owed[0]
+    for stage in range(_NORM, len(path.waiting)):
+        left += path.waiting[stage]
+    steps = _LEAST_STEPS + share * left
+    while True:
         stage = len(path.waiting) - 1
         while stage >= 0 and not path.waiting[stage]:
             stage -= 1
-        if stage < 0:
+        overdue = share == 1 and (stage > _NEIGHBOURS or path.owed[0] > 0)
+        if stage < 0 or not (steps > 0 or overdue):
             break
-        path.waiting[stage] -= 1
-        node = path.queues[path.waiting[stage], stage]
-        reach, path.queued[node, stage] = path.queued[node, stage], 0
-        if stage > _NORM:
-            _trace_back(path, edges, stage, node, reach)
-        elif stage == _NORM:
-            before = path.norms[node]
-            find_norm(path, edges, node)
-            _enqueue(path, _NEIGHBOURS, node, _OWN if path.norms[node] == before else reach)
-        else:
-            path.fresh_at[node] = path.changes[0]
-            row = neighbours[node, path.column]
-            if reach > _OWN:
-                _pass_on(path, row)
-            count = find_neighbours(path, edges, node, row, similarities[node, path.column])
-            if reach > _OWN:
-                _pass_on(path, path.nodes[:count])
-    waiting = 0
-    for stage in range(len(path.waiting)):
-        waiting += path.waiting[stage]
-    return waiting
+        _step(path, edges, neighbours, similarities, stage)
+        steps -= 1
+    if share == 1:
+        path.owed[0] = path.waiting[_NEIGHBOURS]
+    return stage >= 0
 
 
 def path_store(hops: list[int], column: int, settings: GraphSettings, seed: int) -> Store[PathArrays]:
@@ -102,9 +122,11 @@ def path_store(hops: list[int], column: int, settings: GraphSettings, seed: int)
         fan_out=settings.fan_out,
         seed=seed,
         norms=np.zeros(0),
-        queues=np.zeros((0, stages), np.int32),
+        ends=np.zeros((stages, 2), np.int32),
+        behind=np.zeros((0, stages), np.int32),
         queued=np.zeros((0, stages), np.uint8),
         waiting=np.zeros(stages, np.int64),
+        owed=np.zeros(1, np.int64),
         changes=np.zeros(1, np.int64),
         fresh_at=np.zeros(0, np.int64),
         mass=np.zeros(0),
@@ -113,6 +135,6 @@ def path_store(hops: list[int], column: int, settings: GraphSettings, seed: int)
         values=np.zeros(0),
         reached=np.zeros(0, np.int32),
     )
-    per_node = ("norms", "queues", "queued", "fresh_at")
+    per_node = ("norms", "behind", "queued", "fresh_at")
     scratch = ("mass", "own", "nodes", "values", "reached")
-    return Store(arrays, {"nodes": per_node + scratch}, (*per_node, "waiting", "changes"))
+    return Store(arrays, {"nodes": per_node + scratch}, (*per_node, "ends", "waiting", "owed", "changes"))

@@ -1,6 +1,5 @@
 """The top-K neighbours of every user and item along every meta-path, and the pace of their upkeep."""
 
-import math
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -14,10 +13,8 @@ from stream_hucb.graph.refresh import mark_edge, path_store, work
 from stream_hucb.kernels.jit import Ints, Singles
 from stream_hucb.kernels.store import Store
 
-_LEAST_STEPS = 128
-# A backlog is paced to take the first, and whatever is left is done at once after the second.
-_PACE_MS, _DEADLINE_MS = 20_000, 50_000
-_ALL = 2**62
+# An edge counts within three turns.
+_TURN_MS = 15_000
 
 
 class NeighbourArrays(NamedTuple):
@@ -58,8 +55,7 @@ class Similarity:
             for relation, reverse in enumerate(edges.store.data.reverse)
         ]
         self._pending = False
-        self._pending_ms = 0
-        self._peak = 0
+        self._left_ms = _TURN_MS
 
     def fit(self, node_type: str, count: int) -> None:
         if node_type in (USER, ITEM):
@@ -77,23 +73,24 @@ class Similarity:
         """Do the share of the backlog that is due after this much of the clock."""
         if not self._pending:
             return
-        self._pending_ms += elapsed_ms
-        if elapsed_ms >= _PACE_MS or self._pending_ms >= _DEADLINE_MS:
+        if elapsed_ms >= _TURN_MS:
             self.finish()
             return
-        # A node that waits costs two steps: its norm, then its neighbours.
-        self._peak = max(self._peak, *(2 * int(walker.data.waiting.sum()) for walker in self._walkers))
-        self._work(_LEAST_STEPS + math.ceil(self._peak * elapsed_ms / _PACE_MS))
+        share = min(elapsed_ms / self._left_ms, 1.0)
+        self._left_ms = (self._left_ms - elapsed_ms) % _TURN_MS or _TURN_MS
+        self._work(share)
 
     def finish(self) -> None:
-        self._work(_ALL)
+        while self._pending:
+            self._work(1.0)
 
-    def _work(self, steps: int) -> None:
-        waiting = 0
+    def _work(self, share: float) -> None:
+        self._pending = False
         for path, walker in zip(self.paths, self._walkers, strict=True):
-            waiting += work(walker.data, self._edges.store.data, *self._tables(path.user_centric), steps)
-        if not waiting:
-            self._pending, self._pending_ms, self._peak = False, 0, 0
+            tables = self._tables(path.user_centric)
+            self._pending |= work(walker.data, self._edges.store.data, *tables, share)
+        if not self._pending:
+            self._left_ms = _TURN_MS
 
     def _tables(self, user_centric: bool) -> tuple[Ints, Singles]:
         data = self.store.data
@@ -107,13 +104,13 @@ class Similarity:
 
     def state(self) -> dict[str, Any]:
         return {
-            "pace": [self._pending, self._pending_ms, self._peak],
+            "pace": [self._pending, self._left_ms],
             "walkers": [walker.state() for walker in self._walkers],
             **self.store.state(),
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self._pending, self._pending_ms, self._peak = state["pace"]
+        self._pending, self._left_ms = state["pace"]
         for walker, saved in zip(self._walkers, state["walkers"], strict=True):
             walker.restore(saved)
         self.store.restore(state)

@@ -118,6 +118,20 @@ def test_a_backlog_is_worked_off_in_slices_within_a_minute():
     assert max(np.diff([0, *done])) < 30
 
 
+def test_edges_that_never_stop_count_within_a_minute_and_never_all_at_once():
+    rng, played = np.random.default_rng(0), processor("random", meta_paths=["user>item>tag>item"])
+    played.process([*(edge(f"item:{number}", f"tag:{number // 50}") for number in range(20_000)), tick(0)])
+    [walker], refreshed = played.graph.similarity._walkers, []
+    for second in range(1, 151):
+        before = walker.data.fresh_at.copy()
+        noise = [edge(f"item:{item}", f"tag:{rng.integers(400)}", second) for item in rng.choice(20_000, 10)]
+        twins = [edge(f"item:{name}{second}", f"tag:own{second}", second) for name in "ab"]
+        played.process([*twins, *noise, tick(second)])
+        refreshed.append(np.count_nonzero(walker.data.fresh_at[:20_000] != before[:20_000]))
+        assert second <= 60 or similar(played, f"item:a{second - 60}") == {f"b{second - 60}": 1}
+    assert max(refreshed) < 3 * np.mean(refreshed)
+
+
 def test_a_deleted_node_is_nobodys_neighbour():
     played = processor("random", meta_paths=["user>item>tag>item"])
     played.process([*(edge(f"item:{name}", "tag:t") for name in "abc"), tick(0)])
