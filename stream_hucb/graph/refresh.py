@@ -22,7 +22,8 @@ _NEIGHBOURS, _NORM = range(2)
 _OWN, _NEARBY, _EVERYWHERE = range(1, 4)
 _HUB_DEGREE = 64
 _FIRST, _LAST = range(2)
-_LEAST_STEPS = 128
+# Work is counted in nodes whose neighbours are found. A step at an earlier stage costs far less.
+_LEAST_WORK, _EARLY_STEP = 128, 1 / 8
 
 
 @kernel
@@ -95,19 +96,19 @@ def _step(path: PathArrays, edges: EdgeArrays, neighbours: Ints, similarities: S
 @entry_point
 def work(path: PathArrays, edges: EdgeArrays, neighbours: Ints, similarities: Singles, share: float) -> bool:
     """Do this share of what is left of the turn; 1 ends it. Returns whether any node still waits."""
-    left = path.owed[0]
+    left = float(path.owed[0])
     for stage in range(_NORM, len(path.waiting)):
-        left += path.waiting[stage]
-    steps = _LEAST_STEPS + share * left
+        left += _EARLY_STEP * path.waiting[stage]
+    budget = _LEAST_WORK + share * left
     while True:
         stage = len(path.waiting) - 1
         while stage >= 0 and not path.waiting[stage]:
             stage -= 1
         overdue = share == 1 and (stage > _NEIGHBOURS or path.owed[0] > 0)
-        if stage < 0 or not (steps > 0 or overdue):
+        if stage < 0 or not (budget > 0 or overdue):
             break
         _step(path, edges, neighbours, similarities, stage)
-        steps -= 1
+        budget -= 1 if stage == _NEIGHBOURS else _EARLY_STEP
     if share == 1:
         path.owed[0] = path.waiting[_NEIGHBOURS]
     return stage >= 0
