@@ -28,6 +28,7 @@ from stream_hucb.kafka.transactions import Offsets
 
 log = logging.getLogger(__name__)
 
+_FEW_RECORDS, _TOP_UP_MS = 1000, 3
 _JOIN_POLL_MS = 250
 _JOIN_SECONDS = 60
 # Other workers cannot finish a rebalance until we poll.
@@ -104,7 +105,7 @@ class Group:
         if self.waiting:
             return
         self._pause({each for each in self.positions if each.topic in held} if self.settled else set())
-        fetched = self._fetch(wait_ms if self.settled else 0)
+        fetched = self._fetch_fresh(wait_ms) if self.settled else self._fetch(0)
         self._finish_join()
         self._polled_at = time.monotonic()
         self.metadata = self._consumer.group_metadata()
@@ -159,6 +160,15 @@ class Group:
             self._consumer.resume(*self._consumer.paused())
             self._consumer.pause(*wanted)
             self._paused = wanted
+
+    def _fetch_fresh(self, wait_ms: int) -> dict[TopicPartition, list[Any]]:
+        """What the client fetched ahead is a batch old. Top it up, or later records wait a batch more."""
+        if not (fetched := self._fetch(0)):
+            return self._fetch(wait_ms)
+        if sum(map(len, fetched.values())) < _FEW_RECORDS:
+            for partition, records in self._fetch(_TOP_UP_MS).items():
+                fetched.setdefault(partition, []).extend(records)
+        return fetched
 
     def _fetch(self, wait_ms: int) -> dict[TopicPartition, list[Any]]:
         try:
