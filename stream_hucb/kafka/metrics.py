@@ -24,6 +24,8 @@ _PREFIX = "stream_hucb_"
 _LATENCY_MS = (5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, 30_000)
 _WARN_SECONDS = 10
 _RATE_SECONDS = 300
+# Weighing the meta-paths holds up requests for milliseconds.
+_WEIGH_SECONDS = 10
 _DEAD_AFTER_SECONDS = 300
 _REFUSALS = ("late_click", "orphan_click", "unshown_click", "late_impression")
 _FREQUENT = 0.05
@@ -58,6 +60,7 @@ class Metrics:
         self._gauges: dict[str, float] = {}
         self._lags: Mapping[TopicPartition, int] = {}
         self._weights: Mapping[str, float] = {}
+        self._weigh_at = 0.0
         self._click_rates: Mapping[str, float] = {}
         self._unused: Mapping[str, int] = {}
         self._warned_at: dict[str, float] = {}
@@ -103,7 +106,9 @@ class Metrics:
     ) -> None:
         processor = replica.processor
         self._counts, self._lags = Counter(processor.counts), lags
-        self._weights, self._unused = processor.path_weights(), dict(processor.unused_edges)
+        self._unused = dict(processor.unused_edges)
+        if time.monotonic() >= self._weigh_at:
+            self._weights, self._weigh_at = processor.path_weights(), time.monotonic() + _WEIGH_SECONDS
         recent = self._recent_counts()
         clicked = _by_source(recent, "clicked_slates")
         self._click_rates = {key: clicked[key] / n for key, n in _by_source(recent, "slates").items() if n}
