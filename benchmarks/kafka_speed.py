@@ -119,13 +119,16 @@ def throughput(arena, form):
 def latency(arena, rate):
     count = min(int(rate * LATENCY_SECONDS), arena.world.rounds - WARM_UP - 100)
     lone, loaded = {}, {}
-    for name in ("worker", "forward"):
-        with arena.enter(name, changes={"worker.snapshot_seconds": 4}) as contestant:
+    for name, snapshot_seconds in (("worker", 4), ("forward", 4), ("worker", 300)):
+        with arena.enter(name, changes={"worker.snapshot_seconds": snapshot_seconds}) as contestant:
             lone[name] = np.median(contestant.users.play(30, rate=7)) * 1000
-            loaded[name] = np.percentile(contestant.users.play(count, rate, edge_rate=100), [50, 99]) * 1000
-    ours, theirs = (f"{p99:.0f} ms (median {p50:.0f})" for p50, p99 in loaded.values())
-    what = f"Request to decision at {rate:,.0f} a second, p99, while snapshots and 100 edges a second flow"
-    row(what, "forwarding", ours, theirs, f"{loaded['worker'][1] / loaded['forward'][1]:.2f}×", "at most 3×")
+            latencies = contestant.users.play(count, rate, edge_rate=100)
+            loaded[name, snapshot_seconds] = np.percentile(latencies, [50, 99]) * 1000
+    peer = loaded["forward", 4]
+    for label, own in (("a snapshot every 4 s", loaded["worker", 4]), ("no snapshot", loaded["worker", 300])):
+        ours, theirs = (f"{p99:.0f} ms (median {p50:.0f})" for p50, p99 in (own, peer))
+        what = f"Request to decision at {rate:,.0f} a second, p99, with 100 edges a second and {label}"
+        row(what, "forwarding", ours, theirs, f"{own[1] / peer[1]:.2f}×", "at most 3×")
     ours, theirs = (f"{each:.0f} ms" for each in lone.values())
     row("A lone request, median", "forwarding", ours, theirs, f"{lone['worker'] / lone['forward']:.2f}×", "")
 
