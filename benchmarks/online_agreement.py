@@ -1,4 +1,4 @@
-"""`replay --mode online` on a uniform Last.fm log, beside the same policy's closed loop over as many rounds.
+"""`replay --mode online` on uniform Last.fm logs, beside the same policy's closed loop over as many rounds.
 
 python -m benchmarks.online_agreement --data DIR
 """
@@ -11,6 +11,7 @@ from statistics import mean
 from benchmarks.replay_speed import ROUND_MILLISECONDS, write_ours
 from stream_hucb import Config
 from stream_hucb.evaluation.replay import Log, replay
+from stream_hucb.evaluation.replay.results import Finding
 from stream_hucb.evaluation.simulation.dataset import Dataset
 from stream_hucb.evaluation.simulation.embedded import EmbeddedAgent, configure
 from stream_hucb.evaluation.simulation.loop import play
@@ -24,31 +25,39 @@ RUNS = 8
 
 def closed_loop(dataset: Dataset, kind: str, rounds: int, seed: int) -> float:
     world = PoolWorld(dataset, "uniform", seed, rounds=rounds)
-    config = configure(world, Config(), {"policy.kind": kind})
+    config = configure(world, Config(), {"policy.kind": kind, "seed": seed})
     return float(play(world, EmbeddedAgent(world, config)).mean())
+
+
+def replayed(dataset: Dataset, seed: int) -> list[Finding]:
+    logged = PoolWorld(dataset, "uniform", seed)
+    # The closed loop's feedback waits for half a batch on average; one logged round in 25 is accepted.
+    delay = logged.feedback_every / 2 * CANDIDATES * ROUND_MILLISECONDS / 1000
+    config = Config().changed(logged.settings | {"feedback.window_seconds": delay, "seed": seed})
+    policies = {kind: config.changed({"policy.kind": kind}) for kind in KINDS}
+    with tempfile.TemporaryDirectory() as folder:
+        log = Log([write_ours(Path(folder, "log.jsonl"), logged, logged.rounds, edges=True)])
+        return replay(log, config, policies, "online").findings
+
+
+def spread(values: list[float]) -> str:
+    return f"{mean(values):.3f} ({min(values):.3f} to {max(values):.3f})"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     dataset = load_dataset("lastfm", parser.parse_args().data)
-    logged = PoolWorld(dataset, "uniform", 0)
-    # The closed loop's feedback waits for half a batch on average; one logged round in 25 is accepted.
-    delay = logged.feedback_every / 2 * CANDIDATES * ROUND_MILLISECONDS / 1000
-    config = Config().changed(logged.settings | {"feedback.window_seconds": delay})
-    with tempfile.TemporaryDirectory() as folder:
-        log = Log([write_ours(Path(folder, "log.jsonl"), logged, logged.rounds, edges=True)])
-        result = replay(
-            log, config, {kind: config.changed({"policy.kind": kind}) for kind in KINDS}, "online"
-        )
-    print("| Policy | Accepted rounds | Online replay | Its interval | Closed loop, mean (range) |")
+    print("| Policy | Online replay | Its interval | Closed loop | Intervals that hold that mean |")
     print("|---|---|---|---|---|")
-    for finding in result.findings:
-        accepted = round(finding.effective_sample_size)
-        value, low, high = finding.estimates["replay"].level
-        live = [closed_loop(dataset, finding.policy, accepted, seed) for seed in range(1, RUNS + 1)]
-        runs = f"{mean(live):.3f} ({min(live):.3f} to {max(live):.3f})"
-        print(f"| `{finding.policy}` | {accepted:,} | {value:.3f} | {low:.3f} to {high:.3f} | {runs} |")
+    for findings in zip(*(replayed(dataset, seed) for seed in range(RUNS)), strict=True):
+        kind, accepted = findings[0].policy, round(mean(each.effective_sample_size for each in findings))
+        levels = [each.estimates["replay"].level for each in findings]
+        live = [closed_loop(dataset, kind, accepted, seed) for seed in range(RUNS, 2 * RUNS)]
+        width = mean(high - low for _, low, high in levels) / 2
+        held = sum(low <= mean(live) <= high for _, low, high in levels)
+        online = spread([value for value, _, _ in levels])
+        print(f"| `{kind}` | {online} | ±{width:.3f} | {spread(live)} | {held} of {RUNS} |")
 
 
 if __name__ == "__main__":

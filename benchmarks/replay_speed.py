@@ -43,7 +43,7 @@ print(f"{used.ru_utime + used.ru_stime:.1f} | {used.ru_maxrss / 1024:.0f}")
 
 def uniform_rounds(world: PoolWorld, rounds: int) -> Iterator[tuple[str, list[str], int, float]]:
     """The user, the candidates, the place of the one that was shown, and its reward."""
-    rng = random.Random(0)
+    rng = random.Random(world.seed)
     for number in range(rounds):
         [request] = world.requests(number % world.rounds, number % world.rounds + 1)
         shown = rng.randrange(len(request.candidates))
