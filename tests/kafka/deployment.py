@@ -149,6 +149,7 @@ class Deployment:
         ]
         for future in self.admin.create_topics(topics).values():
             future.result()
+        eventually(lambda: {each.topic for each in topics} <= self.admin.list_topics().topics.keys())
 
     def delete(self, *roles):
         for future in self.admin.delete_topics([self.topic(role) for role in roles]).values():
