@@ -28,6 +28,8 @@ Flags = NDArray[np.uint8]
 _F = TypeVar("_F", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
+_COMPILING = "Compiling for this machine. It happens once, and takes up to a minute."
+_COMPILING_UNCACHED = "Compiling, for up to a minute. A writable NUMBA_CACHE_DIR would keep the result."
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (stream_hucb\.(?:kernels|graph|policies)[\w.]*) import", re.MULTILINE)
 
@@ -68,21 +70,29 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         _SCALARS.get(parameter.annotation) or numba.typeof(argument)
         for parameter, argument in zip(parameters, arguments, strict=True)
     )
-    with event.install_listener("numba:compile", _Announcer()):
-        return numba.njit(cache=True, **_OPTIONS)(function).compile(signature)
+    dispatcher, notice = numba.njit(**_OPTIONS)(function), _COMPILING
+    try:
+        dispatcher.enable_caching()
+    except RuntimeError:  # the install and the home folder are both read-only
+        notice = _COMPILING_UNCACHED
+    with event.install_listener("numba:compile", _Announcer(notice)):
+        return dispatcher.compile(signature)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
+    def __init__(self, notice: str) -> None:
+        self._notice = notice
+
     def on_start(self, _: object) -> None:
-        _announce()
+        _announce(self._notice)
 
     def on_end(self, _: object) -> None:
         pass
 
 
 @cache
-def _announce() -> None:
-    logging.getLogger(__name__).info("Compiling for this machine. It happens once, and takes up to a minute.")
+def _announce(notice: str) -> None:
+    logging.getLogger(__name__).info(notice)
 
 
 @cache
