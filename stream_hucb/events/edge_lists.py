@@ -43,6 +43,8 @@ def read_edges(table: TableFile, types: Types | None = None) -> Iterator[Event |
     constants: dict[str, object] = {"type": "edge"} | ({} if "timestamp" in places else {"timestamp": 0})
     if not set(_ENDS) <= set(places):
         if types and not _has_header(table, types):
+            if len(table.header) < 2 or not all(table.header[:2]):
+                raise table.error("an edge list starts with a header or an edge: remove any title above it")
             rows = chain([(table.header_line, table.header)], rows)
             places = {"weight": 2} if len(table.header) == 3 else {}
             ends = list(range(len(table.header)))

@@ -90,3 +90,10 @@ def test_columns_that_leave_a_choice_are_refused(tmp_path):
 def test_ids_that_a_data_frame_wrote_as_floats(tmp_path):
     (tmp_path / "edges.csv").write_text("item,tag\n7.0,web 2.0\n")
     assert edges(tmp_path / "edges.csv") == [("item", "7", "tag", "web 2.0", 1)]
+
+
+@pytest.mark.parametrize("title", ["Tags", "Tags,,"])
+def test_a_title_above_the_header_is_refused(tmp_path, title):
+    (tmp_path / "edges.csv").write_text(f"{title}\nitem,tag,weight\n1,rock,2\n")
+    with pytest.raises(UserError, match=r"edges.csv:1: .* remove any title"):
+        read(f"item:tag={tmp_path / 'edges.csv'}")
