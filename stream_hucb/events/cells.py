@@ -47,7 +47,10 @@ def as_ids(cell: Any) -> Any:
     if cell.startswith("["):
         return json.loads(cell if '"' in cell else cell.replace("'", '"'))
     if cell.startswith("{") and cell.endswith("}"):
-        return next(csv.reader([cell[1:-1]], escapechar="\\", skipinitialspace=True)) or None
+        return (
+            next(csv.reader([" ".join(cell[1:-1].splitlines())], escapechar="\\", skipinitialspace=True))
+            or None
+        )
     parts = _LIST_SEPARATOR.split(cell)
     parts = parts if len(parts) > 1 else cell.split()
     return (list(map(as_id, parts)) if ".0" in cell else parts) or None

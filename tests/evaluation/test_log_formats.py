@@ -75,6 +75,7 @@ SAVED = {
     .replace(",1,a|", ",t,a|")
     .replace(",0,a|", ",f,a|")
     .replace("a|b|c|d", '"{a,b,c,d}"'),
+    "wrapped arrays.csv": table().replace("a|b|c|d", '"{a,b,\nc,d}"'),
     "a shop's names.csv": table("impression_id,time,customer_id,sku,prob,clicked,candidates"),
     "true and false.csv": table().replace(",1,a|", ",TRUE,a|").replace(",0,a|", ",false,a|"),
     "listed candidates.csv": table().replace("a|b|c|d", "\"['a', 'b', 'c', 'd']\""),

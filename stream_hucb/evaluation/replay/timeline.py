@@ -119,7 +119,7 @@ class Timeline:
     def _finish(self, closed: list[Closed]) -> list[str]:
         counts = self._health.counts
         if self._has_outcomes and not self._has_impressions:
-            closed = [slate for slate in closed if self._has_feedback(self._rounds[slate.request_id])]
+            closed = self._with_feedback(closed)
         for slate in closed:
             found = self._rounds.pop(slate.request_id)
             slate = found.outcome or slate
@@ -133,13 +133,16 @@ class Timeline:
             self._health.reject(self._windows.refused.pop(0).rejected())
         return [slate.request_id for slate in closed]
 
-    @staticmethod
-    def _has_feedback(found: Round) -> bool:
+    def _with_feedback(self, closed: list[Closed]) -> list[Closed]:
         """A log of outputs alone has no clicks, so a decision with no outcome is not an unclicked one."""
-        if found.was_asked or found.outcome:
-            return True
-        found.is_open = False
-        return False
+        kept = []
+        for slate in closed:
+            found = self._rounds[slate.request_id]
+            if found.was_asked or found.outcome:
+                kept.append(slate)
+            else:
+                found.is_open = False  # as if never shown
+        return kept
 
     def _release(self, given_up: float) -> None:
         held, ready = self._held, self._ready
