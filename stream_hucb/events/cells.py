@@ -41,16 +41,17 @@ def as_time(cell: Any) -> Any:
 
 
 def as_ids(cell: Any) -> Any:
-    """A list as JSON, Python or PostgreSQL writes it, or joined. May raise JSONDecodeError."""
-    if not isinstance(cell, str):
-        return cell
-    if cell.startswith("["):
-        return json.loads(cell if '"' in cell else cell.replace("'", '"'))
-    if cell.startswith("{") and cell.endswith("}"):
-        return (
-            next(csv.reader([" ".join(cell[1:-1].splitlines())], escapechar="\\", skipinitialspace=True))
-            or None
-        )
-    parts = _LIST_SEPARATOR.split(cell)
-    parts = parts if len(parts) > 1 else cell.split()
-    return (list(map(as_id, parts)) if ".0" in cell else parts) or None
+    """May raise JSONDecodeError."""
+    ids = _split(cell) if isinstance(cell, str) else cell
+    return list(map(as_id, ids)) if isinstance(ids, list) else ids
+
+
+def _split(text: str) -> Any:
+    """A list as JSON, Python or PostgreSQL writes it, or joined."""
+    if text.startswith("["):
+        return json.loads(text if '"' in text else text.replace("'", '"'))
+    if text.startswith("{") and text.endswith("}"):
+        line = " ".join(text[1:-1].splitlines())
+        return next(csv.reader([line], escapechar="\\", skipinitialspace=True)) or None
+    parts = _LIST_SEPARATOR.split(text)
+    return (parts if len(parts) > 1 else text.split()) or None

@@ -279,6 +279,12 @@ def test_ids_that_a_data_frame_wrote_as_floats(tmp_path):
     assert estimates(tmp_path / "float.csv") == estimates(tmp_path / "whole.csv")
 
 
+@pytest.mark.parametrize("listed", ["1.0|2.0", '"{1.0,2.0}"', "\"['1.0', '2.0']\"", '"[1.0, 2.0]"'])
+def test_an_item_meets_its_candidates_in_any_form_of_list(tmp_path, listed):
+    (tmp_path / "log.csv").write_text(f"item,prob,click,candidates\n1.0,0.5,1,{listed}\n")
+    assert judge(tmp_path / "log.csv")["policies"][0]["estimates"]["ips"]["value"] == 1
+
+
 def test_the_result_says_how_columns_were_read_if_some_are_left_over(tmp_path):
     (tmp_path / "log.csv").write_text("action,click,prob,Visitor\na,1,0.5,u\n")
     note = judge(tmp_path / "log.csv")["health"]["notes"][0]
