@@ -1,11 +1,11 @@
 # Build from the repository's root: docker build -f docker/Dockerfile -t stream-hucb .
-FROM python:3.11-slim AS build
+FROM python:3.14-slim AS build
 WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY stream_hucb stream_hucb
 RUN python -m venv /opt/stream-hucb && /opt/stream-hucb/bin/pip install --no-cache-dir .
 
-FROM python:3.11-slim
+FROM python:3.14-slim
 COPY --from=build /opt/stream-hucb /opt/stream-hucb
 RUN useradd --uid 10001 --create-home hucb
 USER 10001

@@ -91,7 +91,7 @@ class Shown(_Record, tag=4):
     details: bytes | None = None
 
     @staticmethod
-    def of(event: Impression, at: int) -> "Shown":
+    def of(event: Impression, at: int) -> Shown:
         """Without details."""
         positions, probabilities, marginal = (
             event.positions,

@@ -12,7 +12,7 @@ class UserError(ValueError):
     """Bad input or settings. The message says what to change; the command line shows no traceback."""
 
 
-def describe(error: "ValidationError", skip: int = 0) -> str:
+def describe(error: ValidationError, skip: int = 0) -> str:
     """Name each faulty field and its fault, without the value: it may be huge, or a secret."""
     problems = []
     for problem in error.errors(include_input=False, include_url=False)[:_MOST_PROBLEMS]:

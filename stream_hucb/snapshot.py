@@ -13,12 +13,12 @@ import os
 import struct
 import tempfile
 from collections.abc import Iterator
+from compression import zstd
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
-import zstandard
 from numpy.typing import NDArray
 from xxhash import xxh3_128
 
@@ -62,7 +62,7 @@ def digest(state: dict[str, Any]) -> str:
 def encode(state: dict[str, Any]) -> bytes:
     output = io.BytesIO()
     output.write(_HEADER.pack(_MAGIC, FORMAT_VERSION))
-    with zstandard.ZstdCompressor(level=1).stream_writer(output, closefd=False) as frame:
+    with zstd.ZstdFile(output, "w", level=1) as frame:
         for piece in _pieces(state):
             frame.write(piece)
     output.write(hashlib.sha256(output.getbuffer()).digest())
@@ -82,7 +82,7 @@ def verify(data: bytes) -> None:
 
 def decode(data: bytes) -> dict[str, Any]:
     verify(data)
-    frame = zstandard.ZstdDecompressor().stream_reader(memoryview(data)[_HEADER.size : -_CHECKSUM_BYTES])
+    frame = zstd.ZstdFile(io.BytesIO(data[_HEADER.size : -_CHECKSUM_BYTES]))
     document = frame.read(_LENGTH.unpack(frame.read(_LENGTH.size))[0])
 
     def read_array(_: int, description: memoryview) -> NDArray[Any]:

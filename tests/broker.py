@@ -14,7 +14,9 @@ import uuid
 from pathlib import Path
 
 POM = Path(__file__).with_name("kafka-jars.xml")
-INSTALL_HINT = "a broker is needed: install Docker, or Java 17 and Maven, or name one in HUCB_TEST_BROKER"
+INSTALL_HINT = (
+    "a broker is needed: install Docker or Java 25 with Maven, or name one in HUCB_TEST_BROKER"
+)
 
 ONE_NODE = {
     "process.roles": "broker,controller",
@@ -143,7 +145,7 @@ class Broker:
 
 def main():
     if not can_run_jars():
-        sys.exit("Install Java 17 and Maven to run a local broker.")
+        sys.exit("Install Java 25 and Maven 3.10 to run a local broker.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     port = int(sys.argv[1]) if len(sys.argv) > 1 else 9092
     with tempfile.TemporaryDirectory(prefix="kafka-") as directory, Broker(directory, port=port) as broker:

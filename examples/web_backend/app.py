@@ -82,7 +82,7 @@ class Handler(BaseHTTPRequestHandler):
             body = json.loads(self.rfile.read(length))
             # Only these fields: a browser must not choose its own reward or probabilities.
             fields = {name: body[name] for name in names}
-        except (ValueError, TypeError, KeyError):
+        except ValueError, TypeError, KeyError:
             return self._reply(400, {"error": f"send JSON with {' and '.join(names)}"})
         self.recommender.send(self.path[1:], fields)
         return self._reply(202, {})

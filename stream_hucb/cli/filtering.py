@@ -83,7 +83,7 @@ def run_filter(
                 write(outputs)
         if flush:
             write(processor.flush())
-    except (UserError, BrokenPipeError):
+    except UserError, BrokenPipeError:
         at_end()
         send()
         raise

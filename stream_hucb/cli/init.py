@@ -47,7 +47,7 @@ def init(
     print(f"Wrote {file}. Next: stream-hucb check -c {file}")
 
 
-def _suggested(graph: list[str], config: "Config") -> dict[str, Any]:
+def _suggested(graph: list[str], config: Config) -> dict[str, Any]:
     from stream_hucb.events import Rejected
     from stream_hucb.events.files import read_events
     from stream_hucb.events.survey import GraphSurvey

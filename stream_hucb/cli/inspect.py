@@ -54,7 +54,7 @@ def _tables(facts: dict[str, Any], above: str = "") -> Iterator[tuple[str, list[
             yield f"{above}{name}", rows
 
 
-def _overview(processor: "Processor", size: int) -> dict[str, dict[Any, Any]]:
+def _overview(processor: Processor, size: int) -> dict[str, dict[Any, Any]]:
     graph = processor.graph
     return {
         "snapshot": {
@@ -75,7 +75,7 @@ def _overview(processor: "Processor", size: int) -> dict[str, dict[Any, Any]]:
     }
 
 
-def _neighbours(processor: "Processor", node_type: str, name: str) -> dict[str, dict[str, float]]:
+def _neighbours(processor: Processor, node_type: str, name: str) -> dict[str, dict[str, float]]:
     if processor.graph.nodes[node_type].find(name) < 0:
         raise UserError(f"the snapshot has no {node_type} {name!r}")
     return processor.graph.neighbours(node_type, name)

@@ -73,7 +73,7 @@ def replay(
         write_html(presentation.page(result), report)
 
 
-def _policy(config: "Config", text: str) -> "Config":
+def _policy(config: Config, text: str) -> Config:
     from stream_hucb.config import load_config
 
     if text.endswith(".toml"):

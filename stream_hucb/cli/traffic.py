@@ -54,7 +54,7 @@ def traffic(
         _report(_play(world, publisher, asker, rounds, rate), every, world.random_score())
 
 
-def _load(name: str, folder: Path | None) -> "Dataset":
+def _load(name: str, folder: Path | None) -> Dataset:
     from stream_hucb.evaluation.simulation.generated import generate_dataset
     from stream_hucb.evaluation.simulation.public_data import load_dataset
 
@@ -65,7 +65,7 @@ def _load(name: str, folder: Path | None) -> "Dataset":
     return generate_dataset() if folder is None else load_dataset(name, folder)
 
 
-def _fitted(dataset: "Dataset", config: "Config") -> "Dataset":
+def _fitted(dataset: Dataset, config: Config) -> Dataset:
     wanted, given = config.policy.feature_dimensions, dataset.features.shape[1]
     if wanted not in (0, given):
         raise UserError(
@@ -74,9 +74,7 @@ def _fitted(dataset: "Dataset", config: "Config") -> "Dataset":
     return dataset if wanted else dataset.without_features()
 
 
-def _play(
-    world: "PoolWorld", publisher: "Publisher", asker: "Asker", rounds: int, rate: int
-) -> Iterator[bool]:
+def _play(world: PoolWorld, publisher: Publisher, asker: Asker, rounds: int, rate: int) -> Iterator[bool]:
     """Whether each round's slate was clicked. Past the world's last round, its users come back."""
     from stream_hucb.evaluation.simulation.world import feedback
 

@@ -58,7 +58,7 @@ class Config(Section):
             if own.get(name) != value
         ]
 
-    def changed(self, changes: Mapping[str, Any]) -> "Config":
+    def changed(self, changes: Mapping[str, Any]) -> Config:
         """A checked copy with other values, by dotted name: `{"policy.kind": "hucb"}`."""
         data = self.model_dump(exclude_unset=True)
         for name, value in changes.items():

@@ -1,6 +1,6 @@
 """The public contract. The Avro schemas are derived from these models."""
 
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -153,7 +153,6 @@ class Rejected(Model):
 Event = Node | Edge | Request | Impression | Click | Tick
 Output = Decision | Outcome | Rejected
 
-_M = TypeVar("_M", bound=Model)
 _set_fields = BaseModel.__dict__["__dict__"].__set__
 _set_given = BaseModel.__dict__["__pydantic_fields_set__"].__set__
 _set_extra = BaseModel.__dict__["__pydantic_extra__"].__set__
@@ -163,7 +162,7 @@ _ALL_FIELDS: dict[type[Model], set[str]] = {
 }
 
 
-def unchecked(model: type[_M], fields: dict[str, Any]) -> _M:
+def unchecked[M: Model](model: type[M], fields: dict[str, Any]) -> M:
     """Build a model from all its fields, known to be valid, in a fraction of `model_construct`'s time."""
     instance = object.__new__(model)
     _set_fields(instance, fields)

@@ -64,7 +64,7 @@ def _as_text(original: object) -> str:
     if not isinstance(original, bytes | str):
         try:
             original = json.dumps(original, default=str, skipkeys=True, ensure_ascii=False)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             original = reprlib.repr(original)
     raw = original if isinstance(original, bytes) else original.encode(errors="backslashreplace")
     text = raw[:MAX_ORIGINAL_LENGTH].decode(errors="backslashreplace")

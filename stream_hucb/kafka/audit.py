@@ -66,4 +66,4 @@ def _compare(served: Decided, again: Decision | Rejected) -> dict[str, tuple[obj
         "probabilities": (list(served.probabilities), again.probabilities),
         "scores": (list(served.scores), again.scores),
     }
-    return {name: pair for name, pair in numbers.items() if not all(map(math.isclose, *pair))}
+    return {name: pair for name, pair in numbers.items() if not all(map(math.isclose, *pair, strict=False))}

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from kafka.errors import (
     CoordinatorLoadInProgressError,
@@ -16,16 +16,14 @@ from kafka.errors import (
 
 from stream_hucb.errors import UserError
 
-_T = TypeVar("_T")
-
 
 class Gap(UserError):
     """Records that are needed have gone, so going on would give wrong results."""
 
 
-def in_background(call: Callable[[], _T]) -> Future[_T]:
+def in_background[T](call: Callable[[], T]) -> Future[T]:
     """Run on a thread that, unlike an executor's, cannot keep the process alive."""
-    future: Future[_T] = Future()
+    future: Future[T] = Future()
 
     def run() -> None:
         try:
@@ -37,7 +35,7 @@ def in_background(call: Callable[[], _T]) -> Future[_T]:
     return future
 
 
-def within(seconds: float, call: Callable[[], _T]) -> _T:
+def within[T](seconds: float, call: Callable[[], T]) -> T:
     """The call's result, or `KafkaTimeoutError` with the call left to itself."""
     try:
         return in_background(call).result(seconds)
@@ -45,7 +43,7 @@ def within(seconds: float, call: Callable[[], _T]) -> _T:
         raise KafkaTimeoutError(f"no answer from Kafka in {seconds:g} s") from None
 
 
-def when_coordinated(call: Callable[[], _T]) -> _T:
+def when_coordinated[T](call: Callable[[], T]) -> T:
     """Wait for the coordinator: a cluster makes it when first asked, and loads it again after a restart."""
     for _ in range(100):
         with suppress(CoordinatorLoadInProgressError, CoordinatorNotAvailableError, NotCoordinatorError):

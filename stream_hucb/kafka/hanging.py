@@ -33,7 +33,7 @@ def reopen(config: Config, admin: Any, transactional_id: str) -> Transactions:
         state = when_coordinated(lambda: admin.describe_transactions([transactional_id]))[
             transactional_id
         ].state
-    except (TransactionalIdNotFoundError, IncompatibleBrokerVersion):
+    except TransactionalIdNotFoundError, IncompatibleBrokerVersion:
         return Transactions(config, transactional_id)
     if state == "PrepareCommit":
         raise ConcurrentTransactionsError("the last transaction is still being committed")

@@ -102,7 +102,7 @@ def _poll(consumer: Any, partition: TopicPartition, position: int, wait_ms: int)
         return records, records[-1].offset + 1 if records else consumer.position(
             partition, wait_ms
         ) or position
-    except (OffsetOutOfRangeError, LogTruncationError):
+    except OffsetOutOfRangeError, LogTruncationError:
         raise Trimmed(f"{partition.topic} no longer has offset {position}") from None
 
 

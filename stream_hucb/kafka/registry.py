@@ -112,7 +112,7 @@ class Registry:
             raise self._unavailable(f"HTTP {error.code}{hint}") from None
         except (OSError, HTTPException) as error:
             raise self._unavailable(str(getattr(error, "reason", error))) from None
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise self._unavailable("its answer is not a registry's") from None
 
     def _request(self, path: str, body: dict[str, Any] | None) -> Request:
@@ -134,5 +134,5 @@ class Registry:
 def _error_code(error: HTTPError) -> object:
     try:
         return json.load(error)["error_code"]
-    except (OSError, HTTPException, ValueError, TypeError, KeyError):
+    except OSError, HTTPException, ValueError, TypeError, KeyError:
         return None

@@ -64,7 +64,7 @@ class Snapshotter:
         place, child = replica.place, _Child(replica.processor)
         return in_background(lambda: self._upload(child, place))
 
-    def _upload(self, child: "_Child", place: Place) -> int:
+    def _upload(self, child: _Child, place: Place) -> int:
         try:
             with SnapshotTopic(self._config) as store:
                 manifest = store.write(child.chunks(), place)

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable
 from functools import cache, wraps
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -25,7 +25,6 @@ Ints = NDArray[np.int32]
 Longs = NDArray[np.int64]
 Flags = NDArray[np.uint8]
 
-_F = TypeVar("_F", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 _COMPILING = "Compiling for this machine. It happens once, and takes up to a minute."
@@ -34,17 +33,17 @@ _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (stream_hucb\.(?:kernels|graph|policies)[\w.]*) import", re.MULTILINE)
 
 
-def kernel(function: _F) -> _F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """A function that other kernels call."""
-    return cast(_F, register_jitable(**_OPTIONS)(function))
+    return cast(F, register_jitable(**_OPTIONS)(function))
 
 
-def inlined(function: _F) -> _F:
+def inlined[F: Callable[..., Any]](function: F) -> F:
     """A small `kernel` in a hot loop, where passing its tuples of arrays would cost more than its work."""
-    return cast(_F, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
-def entry_point(function: _F) -> _F:
+def entry_point[F: Callable[..., Any]](function: F) -> F:
     """A kernel that Python calls, compiled on first use and cached on disk.
 
     Arguments are positional. Nothing checks them after the first call: arrays must keep their dtype, their
@@ -61,7 +60,7 @@ def entry_point(function: _F) -> _F:
             compiled = _compile(function, arguments)
         return compiled(*arguments)
 
-    return cast(_F, call)
+    return cast(F, call)
 
 
 def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:

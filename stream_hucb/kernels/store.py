@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-_T = TypeVar("_T", bound=NamedTuple)
 _CACHE_LINE = 64
 
 
@@ -19,14 +18,14 @@ def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
-class Store(Generic[_T]):
+class Store[T: NamedTuple]:
     """Holds `data`. Read it afresh for each kernel call: growing replaces it.
 
     `axes` names the fields whose first dimension grows together; new rows are zero. `saved` names the
     fields that are state. The others are settings or scratch space, and are left out of snapshots.
     """
 
-    def __init__(self, data: _T, axes: Mapping[str, Iterable[str]], saved: Iterable[str]) -> None:
+    def __init__(self, data: T, axes: Mapping[str, Iterable[str]], saved: Iterable[str]) -> None:
         self.data = data
         self.rows = dict.fromkeys(axes, 0)
         self._fields = {axis: tuple(fields) for axis, fields in axes.items()}

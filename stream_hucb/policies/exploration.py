@@ -130,7 +130,7 @@ class OracleSlates(Slates):
 
     __slots__ = ("_oracle", "_request")
 
-    def consult(self, oracle: Oracle, request: Request) -> "OracleSlates":
+    def consult(self, oracle: Oracle, request: Request) -> OracleSlates:
         self._oracle, self._request = oracle, request
         return self
 

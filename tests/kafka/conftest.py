@@ -46,7 +46,7 @@ def broker(tmp_path_factory):
 def make_broker(tmp_path_factory):
     """For a test that secures or restarts its broker: `with make_broker(listeners=...) as broker`."""
     if not can_run_jars():
-        _unavailable("this test runs a broker of its own: install Java 17 and Maven")
+        _unavailable("this test runs a broker of its own: install Java 25 and Maven 3.10")
     return lambda **options: Broker(tmp_path_factory.mktemp("kafka"), **options)
 
 

@@ -12,7 +12,7 @@ class Interval(NamedTuple):
     low: float
     high: float
 
-    def within(self, least: float, most: float) -> "Interval":
+    def within(self, least: float, most: float) -> Interval:
         """Cut to what is possible. An unbiased value may lie outside that, and stays inside the interval."""
         low, high = (min(max(end, least), most) for end in (self.low, self.high))
         return Interval(self.value, min(low, self.value), max(high, self.value))

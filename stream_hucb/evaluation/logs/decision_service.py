@@ -53,7 +53,7 @@ def read_decision_service(
                 yield reject("invalid", f"not a Decision Service record: it has no {error}", record, place)
             except ValueError as error:
                 yield reject("invalid", str(error), record, place)
-            except (TypeError, AttributeError, IndexError, OverflowError):
+            except TypeError, AttributeError, IndexError, OverflowError:
                 yield reject(
                     "invalid", "not a Decision Service record: a field has another shape", record, place
                 )

@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
 
 from stream_hucb.config import Config
 from stream_hucb.errors import UserError
@@ -25,8 +24,6 @@ from stream_hucb.events.tables import TableFile
 
 FORMATS = ("auto", "events", "jsonl", "avro", "table", "csv", "parquet", "obd", "dsjson")
 _TABLE_FORMATS = ("table", "csv", "parquet", "obd")
-
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ class Log:
     @classmethod
     def from_arguments(
         cls, paths: list[str], graphs: list[str] | None, format: str, columns: list[str] | None
-    ) -> "Log":
+    ) -> Log:
         names = dict(text.partition("=")[::2] for text in columns or [])
         if "" in names.values():
             raise UserError("write --column OURS=THEIRS, as in --column reward=purchased")
@@ -69,7 +66,7 @@ class Log:
         if any(path.resolve() == Path(own).resolve() for own in (*self.paths, *self.graphs)):
             raise UserError(f"{path} is part of the log, and would be overwritten")
 
-    def rereadable(self, cleanup: ExitStack) -> "Log":
+    def rereadable(self, cleanup: ExitStack) -> Log:
         """The same log, with standard input (-) and pipes copied to files that last as long as `cleanup`."""
         return replace(
             self,
@@ -77,7 +74,7 @@ class Log:
             graphs=[_kept(path, cleanup) for path in self.graphs],
         )
 
-    def read(self, config: Config, use: Callable[[Iterator[ordering.Timed], Health], _T]) -> _T:
+    def read[T](self, config: Config, use: Callable[[Iterator[ordering.Timed], Health], T]) -> T:
         """Call `use` with the events in order of time; and again, afresh, if they need a full sort."""
         try:
             health = Health()

@@ -171,5 +171,5 @@ class RoundTable:
             return None
         try:
             return float(as_number(cell))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return str(cell)

@@ -55,10 +55,10 @@ class Dataset:
         users, items = self.likes.nonzero()
         return edge_events(edge_table(USER, self.users[users], ITEM, self.items[items]), timestamp)
 
-    def without_features(self) -> "Dataset":
+    def without_features(self) -> Dataset:
         return replace(self, features=self.features[:, :0])
 
-    def with_useless_paths(self, count: int, seed: int = 0) -> "Dataset":
+    def with_useless_paths(self, count: int, seed: int = 0) -> Dataset:
         """More types of edge, in turn on items and on users. Each sorts them into groups at random."""
         rng = np.random.default_rng(seed)
         tables = [self.edges]

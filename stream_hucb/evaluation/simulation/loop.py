@@ -31,9 +31,9 @@ def play(world: World, agent: Agent, advance: Callable[[int], object] | None = N
         numbers = range(start, min(start + world.feedback_every, world.rounds))
         requests = world.requests(start, numbers.stop, START + start * ROUND_MILLISECONDS)
         slates = agent.decide(requests)
-        rewards = list(map(world.rewards, numbers, slates))
+        rewards = list(map(world.rewards, numbers, slates, strict=False))
         agent.learn(requests, slates, rewards)
-        scores += map(world.score, numbers, slates, rewards)
+        scores += map(world.score, numbers, slates, rewards, strict=False)
         if advance:
             advance(len(numbers))
     return np.array(scores)

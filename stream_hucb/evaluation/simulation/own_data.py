@@ -99,7 +99,7 @@ def _like(table: TableFile, row: Row, user: int, item: int, rating: int | None) 
 def _as_rating(cell: Any) -> float:
     try:
         return float(as_score(cell))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return math.nan
 
 
