@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 from benchmarks.clicks import COLUMNS, build_world
 from stream_hucb.config import Config
-from stream_hucb.evaluation.simulation.embedded import EmbeddedAgent, configure
-from stream_hucb.evaluation.simulation.loop import play
 from stream_hucb.policies.fused import Fused
 from stream_hucb.policies.fused.effects import ATTRIBUTE, FEATURE, ITEM
 from stream_hucb.policies.fused.signals import Signal
+from stream_hucb.simulation.embedded import EmbeddedAgent, configure
+from stream_hucb.simulation.loop import play
 
 USUAL_COLUMNS = ("lastfm-uniform", "lastfm-popular", "yelp-uniform", "movielens-popular")
 

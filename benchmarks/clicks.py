@@ -18,9 +18,9 @@ from statistics import mean
 
 from benchmarks.vowpal import PLAIN, WITH_GRAPH, Vowpal
 from stream_hucb.config import Config
-from stream_hucb.evaluation.simulation.loop import Agent, play
-from stream_hucb.evaluation.simulation.pools import Pool, PoolWorld
-from stream_hucb.evaluation.simulation.public_data import load_dataset
+from stream_hucb.simulation.loop import Agent, play
+from stream_hucb.simulation.pools import Pool, PoolWorld
+from stream_hucb.simulation.public_data import load_dataset
 
 RESULTS = Path(__file__).parent / "results" / "clicks"
 POLICIES = ("fused", "hucb", "c3ucb", "vowpal", "popularity")
@@ -68,7 +68,7 @@ def build_world(column: Column, data: Path, seed: int) -> PoolWorld:
 def build_agent(policy: str, settings: str, world: PoolWorld) -> Agent:
     if policy == "vowpal":
         return Vowpal(world.dataset, settings, world.seed)
-    from stream_hucb.evaluation.simulation.embedded import EmbeddedAgent, configure
+    from stream_hucb.simulation.embedded import EmbeddedAgent, configure
 
     return EmbeddedAgent(world, configure(world, Config(), {"policy.kind": policy, "seed": world.seed}))
 

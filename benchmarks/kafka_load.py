@@ -7,8 +7,8 @@ import numpy as np
 from confluent_kafka import Producer
 
 from benchmarks.kafka_peers import decode, encode
-from stream_hucb.evaluation.simulation.pools import POOL_SIZE
-from stream_hucb.evaluation.simulation.world import START, feedback
+from stream_hucb.simulation.pools import POOL_SIZE
+from stream_hucb.simulation.world import START, feedback
 
 MOST_UNANSWERED = 10_000
 # Unkeyed and lingering for 5 ms, as by default: a request for every record would be all that the broker did.

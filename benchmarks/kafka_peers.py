@@ -91,7 +91,7 @@ def vowpal(address, prefix, form, data, policy):
     """At least once, with no snapshot. A slate is learned one batch after its impression."""
     from benchmarks.speed import PEERS
     from benchmarks.vowpal import Vowpal
-    from stream_hucb.evaluation.simulation.public_data import load_dataset
+    from stream_hucb.simulation.public_data import load_dataset
 
     model = Vowpal(load_dataset("lastfm", Path(data)), PEERS[policy])
     loop = Loop(address, prefix, form, transactional=False)

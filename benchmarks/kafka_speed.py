@@ -22,10 +22,10 @@ from confluent_kafka import ConsumerGroupTopicPartitions
 from benchmarks.kafka_load import Users, make_rounds
 from benchmarks.speed import PEERS
 from stream_hucb import Config
-from stream_hucb.evaluation.simulation.pools import PoolWorld
-from stream_hucb.evaluation.simulation.public_data import load_dataset
 from stream_hucb.kafka.journal import read_journal
 from stream_hucb.kafka.replica import restore
+from stream_hucb.simulation.pools import PoolWorld
+from stream_hucb.simulation.public_data import load_dataset
 from tests.broker import Broker
 from tests.kafka.deployment import ROOT, Deployment, eventually
 

@@ -12,11 +12,11 @@ from benchmarks.replay_speed import ROUND_MILLISECONDS, write_ours
 from stream_hucb import Config
 from stream_hucb.evaluation.replay import Log, replay
 from stream_hucb.evaluation.replay.results import Finding
-from stream_hucb.evaluation.simulation.dataset import Dataset
-from stream_hucb.evaluation.simulation.embedded import EmbeddedAgent, configure
-from stream_hucb.evaluation.simulation.loop import play
-from stream_hucb.evaluation.simulation.pools import PoolWorld
-from stream_hucb.evaluation.simulation.public_data import load_dataset
+from stream_hucb.simulation.dataset import Dataset
+from stream_hucb.simulation.embedded import EmbeddedAgent, configure
+from stream_hucb.simulation.loop import play
+from stream_hucb.simulation.pools import PoolWorld
+from stream_hucb.simulation.public_data import load_dataset
 
 KINDS = ["popularity", "linucb", "hucb", "c3ucb", "fused"]
 CANDIDATES = 25

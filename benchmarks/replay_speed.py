@@ -23,9 +23,9 @@ from vowpalwabbit import Workspace
 from benchmarks.vowpal import COMMON, Lines
 from stream_hucb import Config
 from stream_hucb.evaluation.replay import Log, replay
-from stream_hucb.evaluation.simulation.pools import PoolWorld
-from stream_hucb.evaluation.simulation.public_data import load_dataset
-from stream_hucb.evaluation.simulation.world import START
+from stream_hucb.simulation.pools import PoolWorld
+from stream_hucb.simulation.public_data import load_dataset
+from stream_hucb.simulation.world import START
 
 ROUND_MILLISECONDS = 10
 SETTINGS = """

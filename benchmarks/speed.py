@@ -16,9 +16,9 @@ from types import SimpleNamespace
 
 from benchmarks.vowpal import PLAIN, WITH_GRAPH, Vowpal
 from stream_hucb import Config, Processor, parse_event
-from stream_hucb.evaluation.simulation.pools import PoolWorld
-from stream_hucb.evaluation.simulation.public_data import load_dataset
-from stream_hucb.evaluation.simulation.world import START
+from stream_hucb.simulation.pools import PoolWorld
+from stream_hucb.simulation.public_data import load_dataset
+from stream_hucb.simulation.world import START
 
 BATCH, TURN, WINDOW_MS = 100, 1000, 600_000
 PEERS = {"hucb": PLAIN, "c3ucb": PLAIN, "fused": WITH_GRAPH}

@@ -12,8 +12,8 @@ import polars as pl
 from scipy import sparse
 from vowpalwabbit import Workspace
 
-from stream_hucb.evaluation.simulation.dataset import Dataset, attribute_matrix, incidence
 from stream_hucb.events import Request
+from stream_hucb.simulation.dataset import Dataset, attribute_matrix, incidence
 
 COMMON = "--cb_explore_adf -b 24 --quiet"
 PLAIN = "-q UA --squarecb --gamma_scale 1000"

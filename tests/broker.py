@@ -14,9 +14,7 @@ import uuid
 from pathlib import Path
 
 POM = Path(__file__).with_name("kafka-jars.xml")
-INSTALL_HINT = (
-    "a broker is needed: install Docker or Java 25 with Maven, or name one in HUCB_TEST_BROKER"
-)
+INSTALL_HINT = "a broker is needed: install Docker or Java 25 with Maven, or name one in HUCB_TEST_BROKER"
 
 ONE_NODE = {
     "process.roles": "broker,controller",

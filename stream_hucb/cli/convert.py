@@ -23,8 +23,8 @@ def convert(
     seed: Annotated[int, Option(min=0, help="The log's seed.")] = 0,
 ) -> None:
     """Turn a public data set into events, as JSON Lines for send, pipe and replay."""
-    from stream_hucb.evaluation.simulation.public_data import load_dataset
-    from stream_hucb.evaluation.simulation.uniform_log import uniform_log
+    from stream_hucb.simulation.public_data import load_dataset
+    from stream_hucb.simulation.uniform_log import uniform_log
 
     if history and log:
         raise UserError("give --history or --log, not both: the history would give away the log's clicks")

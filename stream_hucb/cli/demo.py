@@ -14,11 +14,11 @@ def demo(
     """Watch the policies learn from simulated users. Needs no broker, data or network."""
     from stream_hucb.config import Config
     from stream_hucb.evaluation.report import print_blocks
-    from stream_hucb.evaluation.simulation.options import Options
-    from stream_hucb.evaluation.simulation.publishing import check_place, publish
-    from stream_hucb.evaluation.simulation.results import growth_table, summarise
-    from stream_hucb.evaluation.simulation.running import run_experiments
-    from stream_hucb.evaluation.simulation.scenarios import demonstration
+    from stream_hucb.simulation.options import Options
+    from stream_hucb.simulation.publishing import check_place, publish
+    from stream_hucb.simulation.results import growth_table, summarise
+    from stream_hucb.simulation.running import run_experiments
+    from stream_hucb.simulation.scenarios import demonstration
 
     check_place(report)
     config = Config().changed({"seed": seed})

@@ -9,8 +9,8 @@ from typing import Any
 
 from stream_hucb.errors import UserError
 from stream_hucb.events import Output, Rejected
-from stream_hucb.events.files import read_events
 from stream_hucb.feedback.ticks import with_ticks
+from stream_hucb.files.event_files import read_events
 from stream_hucb.processor import Processor
 
 

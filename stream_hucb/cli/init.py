@@ -49,8 +49,8 @@ def init(
 
 def _suggested(graph: list[str], config: Config) -> dict[str, Any]:
     from stream_hucb.events import Rejected
-    from stream_hucb.events.files import read_events
-    from stream_hucb.events.survey import GraphSurvey
+    from stream_hucb.files.event_files import read_events
+    from stream_hucb.files.survey import GraphSurvey
 
     events = list(chain.from_iterable(islice(read_events(each, config), _SAMPLE) for each in graph))
     if skipped := [event for event in events if isinstance(event, Rejected)]:

@@ -77,11 +77,11 @@ def simulate(
     slates, drift and catalogue take --data or --likes, and otherwise make up their users.
     """
     from stream_hucb.config import load_config
-    from stream_hucb.evaluation.simulation.options import Options
-    from stream_hucb.evaluation.simulation.publishing import check_place, publish
-    from stream_hucb.evaluation.simulation.results import as_data, summarise
-    from stream_hucb.evaluation.simulation.running import run_experiments
-    from stream_hucb.evaluation.simulation.scenarios import build_scenario
+    from stream_hucb.simulation.options import Options
+    from stream_hucb.simulation.publishing import check_place, publish
+    from stream_hucb.simulation.results import as_data, summarise
+    from stream_hucb.simulation.running import run_experiments
+    from stream_hucb.simulation.scenarios import build_scenario
 
     settings = dict(map(parse_setting, changes or [])) | ({} if seed is None else {"seed": seed})
     base = load_config(config).changed(settings)

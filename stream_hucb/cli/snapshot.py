@@ -25,7 +25,8 @@ def snapshot(
     from stream_hucb.kafka.history import present_state
     from stream_hucb.kafka.snapshot_topic import seed_deployment
     from stream_hucb.processor import Processor
-    from stream_hucb.snapshot import require_replaceable
+    from stream_hucb.storage.entries import Restarted
+    from stream_hucb.storage.snapshot import require_replaceable
 
     config = load_config(config_file)
     with plain_errors():
@@ -36,6 +37,6 @@ def snapshot(
             print(f"Saved {config.kafka.prefix} at model_version {processor.position} to {file}.")
         else:
             processor = Processor.load(file, config)
-            processor.restart_stream()
+            processor.apply([Restarted()])
             seed_deployment(config, processor.snapshot())
             print(f"The first worker of {config.kafka.prefix} will start from {file}.")

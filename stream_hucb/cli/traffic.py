@@ -14,9 +14,9 @@ from stream_hucb.errors import UserError
 
 if TYPE_CHECKING:
     from stream_hucb.config import Config
-    from stream_hucb.evaluation.simulation.dataset import Dataset
-    from stream_hucb.evaluation.simulation.pools import PoolWorld
     from stream_hucb.kafka.publisher import Asker, Publisher
+    from stream_hucb.simulation.dataset import Dataset
+    from stream_hucb.simulation.pools import PoolWorld
 
 _REPORTS = 10
 _MOST_SECONDS_BETWEEN_REPORTS = 15
@@ -37,9 +37,9 @@ def traffic(
 ) -> None:
     """Play simulated users against running workers, through Kafka, and print the click rate."""
     from stream_hucb.config import load_config
-    from stream_hucb.evaluation.simulation.pools import PoolWorld
     from stream_hucb.kafka.clients import plain_errors
     from stream_hucb.kafka.publisher import Asker, Publisher
+    from stream_hucb.simulation.pools import PoolWorld
 
     config = load_config(config_file)
     world = PoolWorld(_fitted(_load(dataset, data), config), "uniform", seed, slots)
@@ -55,8 +55,8 @@ def traffic(
 
 
 def _load(name: str, folder: Path | None) -> Dataset:
-    from stream_hucb.evaluation.simulation.generated import generate_dataset
-    from stream_hucb.evaluation.simulation.public_data import load_dataset
+    from stream_hucb.simulation.generated import generate_dataset
+    from stream_hucb.simulation.public_data import load_dataset
 
     if name not in ("demo", "lastfm", "yelp", "movielens"):
         raise UserError(f"no data set {name!r}: use demo, lastfm, yelp or movielens")
@@ -76,7 +76,7 @@ def _fitted(dataset: Dataset, config: Config) -> Dataset:
 
 def _play(world: PoolWorld, publisher: Publisher, asker: Asker, rounds: int, rate: int) -> Iterator[bool]:
     """Whether each round's slate was clicked. Past the world's last round, its users come back."""
-    from stream_hucb.evaluation.simulation.world import feedback
+    from stream_hucb.simulation.world import feedback
 
     run, played = uuid.uuid4().hex[:8], 0
     while played < rounds:

@@ -21,7 +21,7 @@ def warm(
     from stream_hucb.evaluation import replay
     from stream_hucb.evaluation.replay.presentation import describe_health
     from stream_hucb.evaluation.report import print_blocks
-    from stream_hucb.snapshot import require_replaceable
+    from stream_hucb.storage.snapshot import require_replaceable
 
     config, log = load_config(config_file), replay.Log.from_arguments(logs, graphs, format, columns)
     log.check_output(snapshot)

@@ -7,8 +7,10 @@ from pydantic import Field, ValidationError, model_validator
 
 from stream_hucb.config.base import Section
 from stream_hucb.config.core import CatalogueSettings, FeedbackSettings, GraphSettings, PolicySettings
+from stream_hucb.config.http import HttpSettings
 from stream_hucb.config.inputs import InputSettings, check_topics_are_apart
 from stream_hucb.config.kafka import KafkaSettings
+from stream_hucb.config.surfaces import SurfaceSettings
 from stream_hucb.config.worker import WorkerSettings
 from stream_hucb.errors import UserError, describe
 
@@ -30,6 +32,8 @@ class Config(Section):
     graph: GraphSettings = GraphSettings()
     feedback: FeedbackSettings = FeedbackSettings()
     catalogue: CatalogueSettings = CatalogueSettings()
+    surfaces: dict[str, SurfaceSettings] = Field(default_factory=dict)
+    http: HttpSettings = HttpSettings()
     kafka: KafkaSettings = KafkaSettings()
     worker: WorkerSettings = WorkerSettings()
     inputs: tuple[InputSettings, ...] = ()

@@ -48,7 +48,9 @@ def _avro_type(annotation: Any) -> Any:
         return "string"
     if origin in (Union, UnionType):
         # A default of null is valid only if null comes first.
-        return sorted(map(_avro_type, arguments), key=lambda branch: branch != "null")
+        branches = [_avro_type(argument) for argument in arguments]
+        flat = [each for branch in branches for each in (branch if isinstance(branch, list) else [branch])]
+        return sorted(flat, key=lambda branch: branch != "null")
     if origin is list:
         return {"type": "array", "items": _avro_type(arguments[0])}
     if origin is dict:

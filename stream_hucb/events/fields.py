@@ -14,6 +14,9 @@ MAX_SLOTS = 100
 MAX_CANDIDATES = 10_000
 MAX_FEATURES = 128
 MAX_CONTEXT_FIELDS = 128
+MAX_PROPERTIES = 128
+MAX_PROPERTY_VALUES = 256
+MAX_RELATED = 100
 MAX_MAGNITUDE = 1e12
 MAX_REWARD = 1e6
 
@@ -78,14 +81,16 @@ def _first_of(*choices: core_schema.CoreSchema, otherwise: str) -> GetPydanticSc
 
 _INTEGER_TEXT = core_schema.str_schema(max_length=MAX_ID_LENGTH, coerce_numbers_to_str=True)
 
+_ID_FORMS = (
+    core_schema.str_schema(strict=True, min_length=1, max_length=MAX_ID_LENGTH),
+    core_schema.chain_schema([core_schema.int_schema(strict=True), _INTEGER_TEXT]),
+    core_schema.no_info_before_validator_function(_whole_number_as_text, _INTEGER_TEXT),
+)
+_ID = core_schema.union_schema(list(_ID_FORMS), mode="left_to_right")
+
 Id = Annotated[
     str,
-    _first_of(
-        core_schema.str_schema(strict=True, min_length=1, max_length=MAX_ID_LENGTH),
-        core_schema.chain_schema([core_schema.int_schema(strict=True), _INTEGER_TEXT]),
-        core_schema.no_info_before_validator_function(_whole_number_as_text, _INTEGER_TEXT),
-        otherwise=f"must be a whole number, or text of 1 to {MAX_ID_LENGTH} characters",
-    ),
+    _first_of(*_ID_FORMS, otherwise=f"must be a whole number, or text of 1 to {MAX_ID_LENGTH} characters"),
 ]
 
 
@@ -119,3 +124,47 @@ Features = Annotated[list[Number], Field(max_length=MAX_FEATURES)]
 Candidates = Annotated[list[Id], Field(max_length=MAX_CANDIDATES)]
 Context = Annotated[dict[Id, ContextValue], Field(max_length=MAX_CONTEXT_FIELDS)]
 ItemFeatures = Annotated[dict[Id, Features], Field(max_length=MAX_CANDIDATES)]
+Related = Annotated[list[Id], Field(max_length=MAX_RELATED)]
+
+_SCALAR = (
+    core_schema.bool_schema(strict=True),
+    core_schema.str_schema(strict=True, max_length=1024),
+    core_schema.float_schema(ge=-MAX_MAGNITUDE * 10, le=MAX_MAGNITUDE * 10, allow_inf_nan=False),
+)
+_A_SCALAR = "must be true, false, a finite number within ±1e13, text of at most 1024 characters"
+Property = Annotated[
+    bool | float | str | list[str],
+    _first_of(
+        *_SCALAR,
+        core_schema.list_schema(_ID, max_length=MAX_PROPERTY_VALUES),
+        otherwise=f"{_A_SCALAR}, or a list of at most {MAX_PROPERTY_VALUES} texts",
+    ),
+]
+# Here alone a null is not an absent field: it removes the property.
+Properties = Annotated[dict[Id, Property | None], Field(max_length=MAX_PROPERTIES)]
+
+_ANY_OF = core_schema.list_schema(
+    core_schema.union_schema(list(_SCALAR), mode="left_to_right"), max_length=MAX_PROPERTY_VALUES
+)
+_BOUNDS = core_schema.typed_dict_schema(
+    {
+        "min": core_schema.typed_dict_field(_SCALAR[2]),
+        "max": core_schema.typed_dict_field(_SCALAR[2]),
+        "not": core_schema.typed_dict_field(
+            core_schema.union_schema([*_SCALAR, _ANY_OF], mode="left_to_right")
+        ),
+    },
+    total=False,
+    extra_behavior="forbid",
+)
+_Choice = bool | float | str | list[bool | float | str]
+Condition = Annotated[
+    _Choice | dict[str, _Choice],
+    _first_of(
+        *_SCALAR,
+        _ANY_OF,
+        _BOUNDS,
+        otherwise='must be a value, a list of values, {"min": 10, "max": 50} or {"not": ["acme"]}',
+    ),
+]
+Filter = Annotated[dict[Id, Condition], Field(max_length=MAX_PROPERTIES)]

@@ -9,9 +9,13 @@ from stream_hucb.events.fields import (
     Candidates,
     Context,
     Features,
+    Filter,
     Id,
     ItemFeatures,
+    Number,
     Probability,
+    Properties,
+    Related,
     Reward,
     Slot,
     Timestamp,
@@ -32,6 +36,7 @@ class Node(Model):
     timestamp: Timestamp
     features: Features | None = None
     deleted: bool = False
+    properties: Properties | None = None
 
 
 class Edge(Model):
@@ -60,6 +65,10 @@ class Request(Model):
     context: Context | None = None
     item_features: ItemFeatures | None = None
     explain: bool = False
+    session_id: Id | None = None
+    related_to: Related | None = None
+    filter: Filter | None = None
+    surface: Id | None = None
 
 
 class Impression(Model):
@@ -76,6 +85,8 @@ class Impression(Model):
     context: Context | None = None
     probabilities: list[Probability] | None = None
     marginal_probabilities: list[Probability] | None = None
+    session_id: Id | None = None
+    surface: Id | None = None
 
     @model_validator(mode="after")
     def _one_value_per_item(self) -> Self:
@@ -98,6 +109,25 @@ class Click(Model):
     reward: Reward = 1.0
 
 
+class Interaction(Model):
+    """Says that a user or an anonymous session did something with an item, whether or not we showed it."""
+
+    type: Literal["interaction"] = "interaction"
+    item_id: Id
+    timestamp: Timestamp
+    user_id: Id | None = None
+    session_id: Id | None = None
+    kind: Id = "view"
+    value: Number = 1.0
+    event_id: Id | None = None
+
+    @model_validator(mode="after")
+    def _somebody_did_it(self) -> Self:
+        if self.user_id is None and self.session_id is None:
+            raise ValueError("user_id: is missing, and so is session_id; give one of the two")
+        return self
+
+
 class Tick(Model):
     """Moves the clock of an embedded processor."""
 
@@ -118,6 +148,8 @@ class Decision(Model):
     policy: str
     model_version: int
     reasons: list[dict[str, float]] | None = None
+    surface: str | None = None
+    variant: str | None = None
 
 
 class Outcome(Model):
@@ -138,6 +170,8 @@ class Outcome(Model):
     marginal_probabilities: list[float] | None
     rewards: list[float]
     policy: str | None
+    surface: str | None = None
+    variant: str | None = None
 
 
 class Rejected(Model):
@@ -150,7 +184,7 @@ class Rejected(Model):
     source: str | None = None
 
 
-Event = Node | Edge | Request | Impression | Click | Tick
+Event = Node | Edge | Request | Impression | Click | Interaction | Tick
 Output = Decision | Outcome | Rejected
 
 _set_fields = BaseModel.__dict__["__dict__"].__set__

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from stream_hucb.entries import Progressed
+from stream_hucb.storage.entries import Progressed
 
 
 class Clock(msgspec.Struct):

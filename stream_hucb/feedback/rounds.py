@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from stream_hucb.entries import Clicked, Decided, Details, Shown, pack, unpack_details
 from stream_hucb.events import Outcome, Rejected, reject
 from stream_hucb.events.fields import MAX_SLOTS
 from stream_hucb.events.models import unchecked
+from stream_hucb.storage.entries import Clicked, Closed, Decided, Details, Shown, pack, unpack_details
 
 _FROM_THE_TOP = [tuple(range(1, count + 1)) for count in range(MAX_SLOTS + 1)]
 _EXPLANATIONS = {
@@ -50,45 +50,29 @@ class Refused(NamedTuple):
         return reject(self.reason, _EXPLANATIONS[self.reason], original)
 
 
-class Closed(msgspec.Struct, gc=False):
-    """A shown slate and its rewards."""
-
-    request_id: str
-    user_id: str | None
-    timestamp: int
-    items: tuple[str, ...]
-    positions: tuple[int, ...]
-    rewards: tuple[float, ...]
-    probabilities: tuple[float, ...] | None
-    marginal_probabilities: tuple[float, ...] | None
-    policy: str | None
-    details: bytes
-    contextual: bool
-    # As in `Decided`, for the shown slots; None for another system's slate.
-    votes: tuple[float, ...] | None
-    notes: bytes = b""
-
-    def outcome(self) -> Outcome:
-        details = unpack_details(self.details)
-        probabilities, marginal = self.probabilities, self.marginal_probabilities
-        fields = {
-            "type": "outcome",
-            "request_id": self.request_id,
-            "user_id": self.user_id,
-            "timestamp": self.timestamp,
-            "k": details.k,
-            "candidates": details.candidates if details.eligible is None else details.eligible,
-            "exclude": details.exclude,
-            "context": details.context,
-            "item_features": details.item_features,
-            "items": list(self.items),
-            "positions": list(self.positions),
-            "probabilities": None if probabilities is None else list(probabilities),
-            "marginal_probabilities": None if marginal is None else list(marginal),
-            "rewards": list(self.rewards),
-            "policy": self.policy,
-        }
-        return unchecked(Outcome, fields)
+def outcome_of(slate: Closed) -> Outcome:
+    details = unpack_details(slate.details)
+    probabilities, marginal = slate.probabilities, slate.marginal_probabilities
+    fields = {
+        "type": "outcome",
+        "request_id": slate.request_id,
+        "user_id": slate.user_id,
+        "timestamp": slate.timestamp,
+        "k": details.k,
+        "candidates": details.candidates if details.eligible is None else details.eligible,
+        "exclude": details.exclude,
+        "context": details.context,
+        "item_features": details.item_features,
+        "items": list(slate.items),
+        "positions": list(slate.positions),
+        "probabilities": None if probabilities is None else list(probabilities),
+        "marginal_probabilities": None if marginal is None else list(marginal),
+        "rewards": list(slate.rewards),
+        "policy": slate.policy,
+        "surface": slate.surface,
+        "variant": slate.variant,
+    }
+    return unchecked(Outcome, fields)
 
 
 def close(window: Window, late_decision: Decided | None, refused: list[Refused]) -> Closed:

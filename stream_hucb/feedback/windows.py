@@ -12,10 +12,10 @@ from typing import Any
 import msgspec
 
 from stream_hucb.config.core import FeedbackSettings
-from stream_hucb.entries import Clicked, Decided, Shown, pack
 from stream_hucb.events.fields import MAX_SLOTS
 from stream_hucb.feedback.clock import Clock, Timeline
-from stream_hucb.feedback.rounds import Closed, Refused, Window, close
+from stream_hucb.feedback.rounds import Refused, Window, close
+from stream_hucb.storage.entries import Clicked, Closed, Decided, Shown, pack
 
 _MOST_PER_WINDOW = 2 * MAX_SLOTS
 _UNDATED = -1

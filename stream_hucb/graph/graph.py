@@ -12,12 +12,12 @@ from typing import Any
 
 from stream_hucb.config import Config
 from stream_hucb.config.meta_paths import ITEM, USER
-from stream_hucb.entries import EdgeChanged, NodeChanged
 from stream_hucb.graph.edges import Edges
 from stream_hucb.graph.index import DELETED
 from stream_hucb.graph.nodes import Nodes
 from stream_hucb.graph.similarity import Similarity
 from stream_hucb.kernels.hashing import text_key
+from stream_hucb.storage.entries import EdgeChanged, NodeChanged
 
 USER_TO_ITEM, ITEM_TO_USER = range(2)
 _REMEMBERED_EDGE_DELETIONS = 1_000_000

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stream_hucb.entries import pack
 from stream_hucb.kernels.hashing import scramble
 from stream_hucb.kernels.jit import Ints, Longs, entry_point, inlined
 from stream_hucb.kernels.store import zeros
 from stream_hucb.kernels.vectors import prefetch
+from stream_hucb.storage.entries import pack
 
 DELETED = -(2**31)
 _HASH, _ROW = range(2)

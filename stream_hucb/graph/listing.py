@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from stream_hucb.config.meta_paths import ITEM, USER
-from stream_hucb.entries import EdgeChanged, NodeChanged
 from stream_hucb.graph.edges import span
 from stream_hucb.graph.graph import Graph
 from stream_hucb.graph.nodes import Nodes
+from stream_hucb.storage.entries import EdgeChanged, NodeChanged
 
 
 def contents(graph: Graph, feature_dimensions: int) -> Iterator[NodeChanged | EdgeChanged]:

@@ -12,7 +12,6 @@ from kafka import OffsetAndMetadata, TopicPartition
 
 from stream_hucb.config import Config
 from stream_hucb.config.kafka import ROLE_OF_EVENT
-from stream_hucb.entries import FORMAT_VERSION, Entry, Started
 from stream_hucb.kafka import topics
 from stream_hucb.kafka.faults import Gap
 from stream_hucb.kafka.group import committed_offsets, group_id, lost_offsets
@@ -21,6 +20,7 @@ from stream_hucb.kafka.journal import Adoption, Input, to_records
 from stream_hucb.kafka.replica import Replica
 from stream_hucb.kafka.topics import Topic
 from stream_hucb.kafka.transactions import Offsets, Transactions
+from stream_hucb.storage.entries import FORMAT_VERSION, Entry, Started
 
 log = logging.getLogger(__name__)
 

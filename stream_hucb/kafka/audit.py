@@ -5,10 +5,10 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from stream_hucb.entries import Decided, Entry
 from stream_hucb.events import Decision, Rejected
 from stream_hucb.kafka.history import request_of
 from stream_hucb.processor import Processor
+from stream_hucb.storage.entries import Decided, Entry
 
 
 class Difference(NamedTuple):

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 from kafka import TopicPartition
 from kafka.errors import KafkaError, KafkaTimeoutError
 
-from stream_hucb.entries import Progressed
 from stream_hucb.kafka import topics
 from stream_hucb.kafka.faults import in_background
 from stream_hucb.kafka.inputs import Inputs
 from stream_hucb.kafka.topics import Topic, name_of
+from stream_hucb.storage.entries import Progressed
 
 log = logging.getLogger(__name__)
 

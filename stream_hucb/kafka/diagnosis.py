@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from stream_hucb.events import Click, Event, Impression, Rejected, Request
 from stream_hucb.events.mapping import Rule
 from stream_hucb.events.paths import getter
-from stream_hucb.events.survey import GraphSurvey
+from stream_hucb.files.survey import GraphSurvey
 from stream_hucb.kafka.wire import Decoder
 from stream_hucb.processor import Processor
 

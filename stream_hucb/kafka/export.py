@@ -12,7 +12,14 @@ from typing import Any
 
 import msgspec
 
-from stream_hucb.entries import (
+from stream_hucb.events.mapping import EXPORTED
+from stream_hucb.feedback import Closed, Refused, outcome_of
+from stream_hucb.feedback.clock import Clock
+from stream_hucb.graph.listing import contents
+from stream_hucb.kafka.history import request_of
+from stream_hucb.processor import Processor
+from stream_hucb.processor.decider import decision_of
+from stream_hucb.storage.entries import (
     Clicked,
     Decided,
     EdgeChanged,
@@ -22,13 +29,6 @@ from stream_hucb.entries import (
     Shown,
     unpack_details,
 )
-from stream_hucb.events.mapping import EXPORTED
-from stream_hucb.feedback import Closed, Refused
-from stream_hucb.feedback.clock import Clock
-from stream_hucb.graph.listing import contents
-from stream_hucb.kafka.history import request_of
-from stream_hucb.processor import Processor
-from stream_hucb.processor.decider import decision_of
 
 Record = dict[str, Any]
 
@@ -139,7 +139,7 @@ class Exporter:
             self._release_clicks(result.request_id)
             time = self._opened.pop(result.request_id, self._now)
             times = {"timestamp": time, "event_timestamp": result.timestamp}
-            self._hold(self._now, result.outcome().__dict__ | times)
+            self._hold(self._now, outcome_of(result).__dict__ | times)
         else:
             if result.reason == "orphan_click":
                 self._release_clicks(result.entry.request_id)

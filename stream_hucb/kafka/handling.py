@@ -9,13 +9,13 @@ from typing import Any
 from kafka import TopicPartition
 
 from stream_hucb.config import Config
-from stream_hucb.entries import Entry
 from stream_hucb.events.models import Decision, Rejected, Request
 from stream_hucb.kafka.clock import now_ms
 from stream_hucb.kafka.inputs import Inputs
 from stream_hucb.kafka.replica import Replica
 from stream_hucb.kafka.transactions import Outgoing
 from stream_hucb.kafka.wire import Decoder, Encoder, RegistryUnavailable
+from stream_hucb.storage.entries import Entry
 
 # A batch is whatever has arrived, so a lone request never waits. Under a backlog it is cut after this long.
 _BATCH_SECONDS = 0.2

@@ -6,7 +6,6 @@ from contextlib import closing, suppress
 from datetime import UTC, datetime
 
 from stream_hucb.config import Config
-from stream_hucb.entries import Decided, Entry, unpack_details
 from stream_hucb.errors import UserError
 from stream_hucb.events import Request
 from stream_hucb.events.models import unchecked
@@ -16,7 +15,8 @@ from stream_hucb.kafka.journal import Trimmed, journal_partition, read_journal
 from stream_hucb.kafka.replica import Replica, restore
 from stream_hucb.kafka.snapshot_topic import Damaged, SnapshotTopic
 from stream_hucb.processor import Processor
-from stream_hucb.snapshot import SnapshotError
+from stream_hucb.storage.entries import Decided, Entry, unpack_details
+from stream_hucb.storage.snapshot import SnapshotError
 
 log = logging.getLogger(__name__)
 
@@ -95,5 +95,5 @@ def request_of(decided: Decided) -> Request:
         "context": details.context,
         "item_features": details.item_features,
         "explain": decided.reasons is not None,
-    }
+    } | dict.fromkeys(("session_id", "related_to", "filter", "surface"))
     return unchecked(Request, fields)

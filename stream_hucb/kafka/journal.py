@@ -11,12 +11,12 @@ from kafka import TopicPartition
 from kafka.errors import KafkaTimeoutError, LogTruncationError, OffsetOutOfRangeError
 
 from stream_hucb.config import Config
-from stream_hucb.entries import Entry, pack_batches, unpack_entries
 from stream_hucb.errors import UserError
 from stream_hucb.kafka import clients
 from stream_hucb.kafka.faults import Gap, discard, in_background
 from stream_hucb.kafka.topics import RECORD_BYTES
 from stream_hucb.kafka.transactions import Outgoing
+from stream_hucb.storage.entries import Entry, pack_batches, unpack_entries
 
 _ADOPTION_HEADER = "adoption"
 _PATIENCE_SECONDS = 120

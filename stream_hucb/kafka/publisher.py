@@ -12,12 +12,12 @@ from kafka.errors import KafkaError
 from stream_hucb.config import Config
 from stream_hucb.config.kafka import ROLE_OF_EVENT
 from stream_hucb.errors import UserError
-from stream_hucb.events import Click, Edge, Impression, Node, Request
+from stream_hucb.events import Click, Edge, Impression, Interaction, Node, Request
 from stream_hucb.kafka import clients, topics
 from stream_hucb.kafka.journal import journal_partition
 from stream_hucb.kafka.wire import Decoder, Encoder
 
-Sendable = Node | Edge | Request | Impression | Click
+Sendable = Node | Edge | Request | Impression | Click | Interaction
 
 # The client has no back-pressure of its own.
 _MOST_IN_FLIGHT = 5000
@@ -114,4 +114,6 @@ def _key(event: Sendable) -> str:
     if isinstance(event, Edge):
         ends = [f"{event.source_type}\t{event.source_id}", f"{event.target_type}\t{event.target_id}"]
         return "\t".join(sorted(ends))
+    if isinstance(event, Interaction):
+        return event.user_id or event.session_id or ""
     return event.request_id

@@ -7,7 +7,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from stream_hucb.config import Config
-from stream_hucb.entries import FORMAT_VERSION, GraphLoaded, Started
 from stream_hucb.errors import UserError
 from stream_hucb.feedback import Closed, Refused
 from stream_hucb.kafka import clients, topics
@@ -15,7 +14,8 @@ from stream_hucb.kafka.faults import Gap
 from stream_hucb.kafka.journal import Adoption, Batch, Trimmed, journal_partition
 from stream_hucb.kafka.snapshot_topic import Damaged, Manifest, Place, SnapshotTopic
 from stream_hucb.processor import Processor
-from stream_hucb.snapshot import SnapshotError
+from stream_hucb.storage.entries import FORMAT_VERSION, GraphLoaded, Started
+from stream_hucb.storage.snapshot import SnapshotError
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,6 @@ from kafka import TopicPartition
 from kafka.errors import KafkaTimeoutError
 
 from stream_hucb.config import Config
-from stream_hucb.entries import GraphLoaded, Progressed
 from stream_hucb.kafka import clients, topics
 from stream_hucb.kafka.adoption import Adopter
 from stream_hucb.kafka.clock import SURVEY_SECONDS, FeedbackClock, Surveyor, now_ms
@@ -21,6 +20,7 @@ from stream_hucb.kafka.hanging import Janitor, reopen
 from stream_hucb.kafka.journal import Follower, journal_partition, to_records
 from stream_hucb.kafka.metrics import Metrics
 from stream_hucb.kafka.replica import Replica
+from stream_hucb.storage.entries import GraphLoaded, Progressed
 
 log = logging.getLogger(__name__)
 

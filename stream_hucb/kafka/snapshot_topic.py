@@ -189,7 +189,7 @@ class _Sender:
 
 
 def seed_deployment(config: Config, snapshot: bytes) -> Manifest:
-    """Make the first worker start from this snapshot, of a processor after `restart_stream`."""
+    """Make the first worker start from this snapshot, of a processor that has applied `Restarted`."""
     journal = journal_partition(config)
     with closing(clients.admin(config)) as admin:
         topics.create_missing(admin, config)

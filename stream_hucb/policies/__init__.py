@@ -12,10 +12,10 @@ from stream_hucb.graph.graph import Graph
 from stream_hucb.kernels.jit import Floats
 from stream_hucb.policies.base import Policy, Query
 
-_HUCB = "stream_hucb.policies.hucb:Hucb"
+_HUCB = "stream_hucb.policies.papers.hucb:Hucb"
 _BUILT_IN = {
     "fused": "stream_hucb.policies.fused:Fused",
-    "c3ucb": "stream_hucb.policies.cascade:C3ucb",
+    "c3ucb": "stream_hucb.policies.papers.c3ucb:C3ucb",
     "popularity": "stream_hucb.policies.baselines:Popularity",
     "random": "stream_hucb.policies.baselines:Random",
     **dict.fromkeys(("hucb", "hucb-ew", "factorucb", "uaca", "hlinucb", "linucb"), _HUCB),

@@ -1,7 +1,6 @@
 """Answers requests from the state, which it only reads."""
 
 from stream_hucb.config import Config
-from stream_hucb.entries import Decided, Details, pack
 from stream_hucb.events import Decision, Request
 from stream_hucb.events.models import unchecked
 from stream_hucb.graph.index import DELETED
@@ -18,6 +17,7 @@ from stream_hucb.policies.exploration import (
     Slates,
 )
 from stream_hucb.processor.state import State
+from stream_hucb.storage.entries import Decided, Details, pack
 
 _ODD = 0x9E3779B97F4A7C15
 _64_BITS = 2**64 - 1
@@ -137,5 +137,7 @@ def decision_of(decided: Decided) -> Decision:
         "policy": decided.policy,
         "model_version": decided.model_version,
         "reasons": decided.reasons and [dict(parts) for parts in decided.reasons],
+        "surface": None,
+        "variant": None,
     }
     return unchecked(Decision, fields)

@@ -5,20 +5,32 @@ from typing import Any
 
 from stream_hucb.config import Config
 from stream_hucb.config.meta_paths import ITEM, USER
-from stream_hucb.entries import (
+from stream_hucb.events import (
+    Click,
+    Decision,
+    Edge,
+    Impression,
+    Interaction,
+    Node,
+    Rejected,
+    Request,
+    Tick,
+    reject,
+)
+from stream_hucb.processor.decider import Decider, decision_of
+from stream_hucb.processor.state import State
+from stream_hucb.storage.entries import (
     MAX_DETAILS_BYTES,
     Clicked,
     Details,
     EdgeChanged,
     Entry,
+    Interacted,
     NodeChanged,
     Shown,
     Ticked,
     pack,
 )
-from stream_hucb.events import Click, Decision, Edge, Impression, Node, Rejected, Request, Tick, reject
-from stream_hucb.processor.decider import Decider, decision_of
-from stream_hucb.processor.state import State
 
 Handled = tuple[Decision | Rejected | None, Entry | None]
 
@@ -39,6 +51,7 @@ class Handler:
             Request: self._request,
             Impression: self._impression,
             Click: self._click,
+            Interaction: self._interaction,
             Tick: self._tick,
             Node: self._node,
             Edge: self._edge,
@@ -84,6 +97,12 @@ class Handler:
         at = click.timestamp if now is None else now
         return None, Clicked(click.request_id, click.item_id, click.timestamp, at, click.reward)
 
+    def _interaction(self, act: Interaction, now: int | None) -> Handled:
+        at = act.timestamp if now is None else now
+        return None, Interacted(
+            act.user_id, act.session_id, act.item_id, act.timestamp, at, act.kind, act.value, act.event_id
+        )
+
     def _tick(self, tick: Tick, now: int | None) -> Handled:
         if now is not None:
             return reject("invalid", "type: a worker keeps its own clock, and takes no ticks", tick), None
@@ -100,7 +119,9 @@ class Handler:
         )
         if features and (fault := self._wrong_length("features", features)):
             return reject("invalid", fault, node), None
-        return None, NodeChanged(node.node_type, node.node_id, node.timestamp, features, node.deleted)
+        return None, NodeChanged(
+            node.node_type, node.node_id, node.timestamp, features, node.deleted, node.properties
+        )
 
     def _edge(self, edge: Edge, _: int | None) -> Handled:
         return None, EdgeChanged(

@@ -7,7 +7,6 @@ import numpy as np
 
 from stream_hucb.config import Config
 from stream_hucb.config.meta_paths import ITEM, USER
-from stream_hucb.entries import Details, EdgeChanged, NodeChanged, unpack_details
 from stream_hucb.feedback import Closed
 from stream_hucb.graph.graph import Graph, unit_length
 from stream_hucb.graph.index import DELETED
@@ -16,6 +15,7 @@ from stream_hucb.policies import checked, make_policy
 from stream_hucb.policies.base import ANONYMOUS, NEW_USER, NO_FEATURES, Lesson, Query
 from stream_hucb.policies.exploration import Slates
 from stream_hucb.policies.shortlist import Shortlist
+from stream_hucb.storage.entries import Details, EdgeChanged, NodeChanged, unpack_details
 
 
 class Model:

@@ -3,22 +3,20 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
-from stream_hucb import snapshot
 from stream_hucb.config import Config
-from stream_hucb.entries import Clicked, Entry, Flushed, NodeChanged, Shown
 from stream_hucb.errors import UserError
 from stream_hucb.events import Decision, Event, Node, Output, Rejected, Request
-from stream_hucb.feedback import Closed, Refused
-from stream_hucb.feedback.rounds import Window
-from stream_hucb.feedback.windows import Windows
+from stream_hucb.feedback import Closed, Refused, outcome_of
 from stream_hucb.graph.graph import Graph
 from stream_hucb.policies.exploration import Slates
 from stream_hucb.processor.decider import decision_of
 from stream_hucb.processor.handler import Handled, Handler
 from stream_hucb.processor.rehearsal import rehearsal
 from stream_hucb.processor.state import State
+from stream_hucb.storage import snapshot
+from stream_hucb.storage.entries import Entry, Flushed, NodeChanged
 
 
 class Processor:
@@ -121,17 +119,6 @@ class Processor:
         """What a decision would note, if these places of the last `distribution` made up its slate."""
         return self._state.model.policy.notes(places)
 
-    def learn(self, slates: list[Closed]) -> None:
-        """For a reader of logs: learn now what its own windows have joined. This makes no journal entry."""
-        is_erased = self._state.model.is_erased
-        self._state.learn([slate for slate in slates if not is_erased(slate.user_id)])
-
-    def note_seen(self, user_id: str, shown: Sequence[str], clicked: Sequence[str]) -> None:
-        """For a reader of logs: count these towards `max_shows` and `exclude_clicked`."""
-        if not self._state.model.is_erased(user_id):
-            clicks = tuple(Clicked("", item, 0, 0, 1.0) for item in clicked)
-            self._state.seen.note_shown(Window(None, (Shown("", user_id, 0, 0, tuple(shown)),), clicks))
-
     def probabilities(self, request: Request, above: Sequence[str] = ()) -> dict[str, float]:
         """Each eligible item's chance in the slot below `above`. Changes nothing."""
         slates, above = self.distribution(request), [str(item) for item in above]
@@ -152,14 +139,6 @@ class Processor:
         stand_in = Processor(self.config.changed({"policy.oracle": None}))
         stand_in.process(rehearsal(self.config))
         stand_in.path_weights()
-
-    def restart_stream(self) -> None:
-        """Close every window, and zero the clock, the counts and the position. What was learned stays."""
-        self.flush()
-        self.graph.similarity.finish()
-        self._state.windows = Windows(self.config.feedback)
-        self._state.position = 0
-        self._state.counts.clear()
 
     def digest(self) -> str:
         """Equal for equal states."""
@@ -185,6 +164,23 @@ class Processor:
         processor._state.restore(saved["state"])
         return processor
 
+    def write(self, file: BinaryIO) -> None:
+        """Write a snapshot to an open file or pipe."""
+        file.write(self.snapshot())
+
+    @classmethod
+    def read(cls, file: BinaryIO, config: Config | None = None) -> Self:
+        """From an open file or pipe that holds a snapshot."""
+        return cls.restore(file.read(), config)
+
+    def status(self) -> dict[str, Any]:
+        """How the deployment is doing, in plain values."""
+        return {
+            "policy": self.config.policy.kind,
+            "model_version": self.position,
+            "counts": dict(self.counts),
+        }
+
     def save(self, path: str | Path) -> None:
         snapshot.write_atomically(path, self.snapshot())
 
@@ -197,7 +193,7 @@ class Processor:
 
 
 def _outputs(results: Iterable[Closed | Refused]) -> list[Output]:
-    return [result.outcome() if isinstance(result, Closed) else result.rejected() for result in results]
+    return [outcome_of(result) if isinstance(result, Closed) else result.rejected() for result in results]
 
 
 def _not_an_event(event: Any, _: int | None) -> Handled:

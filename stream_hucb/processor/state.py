@@ -11,23 +11,28 @@ from typing import Any
 
 from stream_hucb.config import Config
 from stream_hucb.config.meta_paths import ITEM, USER
-from stream_hucb.entries import (
+from stream_hucb.feedback import Closed, Refused
+from stream_hucb.feedback.rounds import Window
+from stream_hucb.feedback.seen import Seen
+from stream_hucb.feedback.windows import Windows
+from stream_hucb.processor.model import Model
+from stream_hucb.storage.entries import (
     Clicked,
     Decided,
     EdgeChanged,
     Entry,
     Flushed,
     GraphLoaded,
+    Interacted,
     NodeChanged,
+    Noticed,
     Progressed,
+    Restarted,
     Shown,
     Started,
     Ticked,
+    Upgraded,
 )
-from stream_hucb.feedback import Closed, Refused
-from stream_hucb.feedback.seen import Seen
-from stream_hucb.feedback.windows import Windows
-from stream_hucb.processor.model import Model
 
 # With no clock yet, all graph work is due.
 _LONG_AGO_MS = 2**40
@@ -37,6 +42,7 @@ class State:
     def __init__(self, config: Config) -> None:
         self.model = Model(config)
         self.windows = Windows(config.feedback)
+        self._feedback = config.feedback
         self.seen = Seen(config)
         self.position = 0
         self.counts: Counter[str] = Counter()
@@ -53,6 +59,11 @@ class State:
             Progressed: self._progress,
             GraphLoaded: lambda _: self.model.graph.similarity.finish(),
             Flushed: lambda _: self.learn(self.windows.flush()),
+            Interacted: self._interact,
+            Noticed: self._notice,
+            Closed: self._learn_from_log,
+            Restarted: self._restart,
+            Upgraded: lambda _: None,
         }
 
     def apply(self, entries: Iterable[Entry]) -> list[Closed | Refused]:
@@ -93,6 +104,26 @@ class State:
             ends = {change.source_type: change.source_id, change.target_type: change.target_id}
             if ends.keys() == {USER, ITEM} and not self.model.is_erased(ends[USER]):
                 self.seen.note_edge(ends[USER], ends[ITEM], change.deleted)
+
+    def _interact(self, act: Interacted) -> None:
+        self.counts["interactions"] += 1
+        if act.user_id is not None:
+            self._change_edge(EdgeChanged(USER, act.user_id, ITEM, act.item_id, act.timestamp, 1.0, False))
+
+    def _notice(self, noticed: Noticed) -> None:
+        if noticed.user_id is not None and not self.model.is_erased(noticed.user_id):
+            shown = Shown("", noticed.user_id, 0, 0, noticed.shown)
+            self.seen.note_shown(Window(None, (shown,), noticed.clicks))
+
+    def _learn_from_log(self, slate: Closed) -> None:
+        if not self.model.is_erased(slate.user_id):
+            self.learn([slate])
+
+    def _restart(self, _: Restarted) -> None:
+        self.learn(self.windows.flush())
+        self.model.graph.similarity.finish()
+        self.windows, self.position = Windows(self._feedback), 0
+        self.counts.clear()
 
     def _decide(self, decided: Decided) -> None:
         self.counts["decisions"] += 1

@@ -22,6 +22,7 @@ SAMPLES = {
     "request": ROUND | ASKED | {"item_features": {"a": [1.0]}},
     "impression": ROUND | {"items": ["a"], "positions": [3], "probabilities": [0.25], "policy": "old"},
     "click": {"request_id": "r", "item_id": "a", "timestamp": NOW, "reward": 0.1},
+    "interaction": {"item_id": "a", "timestamp": NOW, "session_id": "s", "kind": "purchase", "value": 9.5},
     "tick": {"timestamp": NOW},
     "decision": ROUND
     | {"items": ["a"], "probabilities": [1 / 3], "scores": [0.1], "policy": "p", "model_version": 2**40},

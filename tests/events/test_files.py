@@ -6,8 +6,8 @@ import pytest
 
 from stream_hucb import Config
 from stream_hucb.errors import UserError
-from stream_hucb.events import sources
-from stream_hucb.events.files import read_events
+from stream_hucb.files import sources
+from stream_hucb.files.event_files import read_events
 
 TICK = b'{"type": "tick", "timestamp": 1}\n'
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from stream_hucb.entries import FORMAT_VERSION, Flushed, GraphLoaded, Progressed, Started, pack
 from stream_hucb.kafka.journal import Adoption, Input
 from stream_hucb.kafka.snapshot_topic import Manifest, Place
+from stream_hucb.storage.entries import FORMAT_VERSION, Flushed, GraphLoaded, Progressed, Started, pack
 from tests.driver import PATHS, T0, click, impression, processor, request, unruly_stream
 
 KINDS = ["fused", "hucb", "c3ucb", "popularity"]

@@ -7,9 +7,9 @@ import msgspec
 import pytest
 
 from stream_hucb import Processor
-from stream_hucb.entries import FORMAT_VERSION, unpack_entries
 from stream_hucb.kafka.journal import Adoption
 from stream_hucb.kafka.snapshot_topic import Manifest
+from stream_hucb.storage.entries import FORMAT_VERSION, unpack_entries
 from tests.formats.make_samples import KINDS, observe
 
 FOLDERS = [Path(__file__).with_name(str(version)) for version in range(1, FORMAT_VERSION + 1)]

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_hucb import Config, Processor, parse_event
-from stream_hucb.entries import Decided, Progressed
 from stream_hucb.events import Click, Edge, Impression, Node, Outcome, Rejected, Request
 from stream_hucb.feedback.ticks import with_ticks
 from stream_hucb.kafka.audit import Audit
 from stream_hucb.kafka.export import Exporter
+from stream_hucb.storage.entries import Decided, Progressed
 
 START = 1_700_000_000_000
 WINDOW = 60

@@ -2,9 +2,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kafka import TopicPartition
 
-from stream_hucb.entries import Progressed
 from stream_hucb.kafka.clock import FeedbackClock, Survey
 from stream_hucb.kafka.inputs import Inputs
+from stream_hucb.storage.entries import Progressed
 
 INPUTS = Inputs({"clicks": {"click"}, "views": {"impression"}, "requests": {"request"}})
 FIRST, SECOND, VIEWS = TopicPartition("clicks", 0), TopicPartition("clicks", 1), TopicPartition("views", 0)

@@ -8,7 +8,6 @@ import msgspec
 import pytest
 
 from stream_hucb import Processor, parse_event
-from stream_hucb.entries import NodeChanged
 from stream_hucb.errors import UserError
 from stream_hucb.kafka import clients, topics
 from stream_hucb.kafka.adoption import Adopter
@@ -19,6 +18,7 @@ from stream_hucb.kafka.journal import journal_partition, read_journal, to_record
 from stream_hucb.kafka.replica import restore
 from stream_hucb.kafka.snapshot_topic import ARCHIVE, RECENT, SnapshotTopic, seed_deployment
 from stream_hucb.kafka.transactions import Transactions
+from stream_hucb.storage.entries import NodeChanged, Restarted
 
 pytestmark = pytest.mark.kafka
 
@@ -166,7 +166,7 @@ def test_a_deployment_begins_with_a_pushed_snapshot_and_never_without_it(deploym
     processor.process(
         [parse_event({"type": "node", "node_type": "item", "node_id": "a", "timestamp": now_ms()})]
     )
-    processor.restart_stream()
+    processor.apply([Restarted()])
     seed_deployment(config, processor.snapshot())
     history = History(config)
     request = parse_event({"type": "request", "request_id": 1, "timestamp": now_ms()})

@@ -4,8 +4,8 @@ import json
 from collections import Counter, defaultdict
 
 from stream_hucb import Processor
-from stream_hucb.entries import unpack_entries
 from stream_hucb.feedback import Closed
+from stream_hucb.storage.entries import unpack_entries
 
 
 def faults(deployment, inputs=("requests", "impressions", "clicks", "graph"), start=None):

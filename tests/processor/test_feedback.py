@@ -3,8 +3,8 @@ from itertools import permutations
 import pytest
 
 from stream_hucb import Processor
-from stream_hucb.entries import Progressed
 from stream_hucb.feedback.ticks import with_ticks
+from stream_hucb.storage.entries import Progressed
 from tests.driver import T0, Driver, click, edge, impression, node, of_type, processor, request, tick
 
 YEAR_2099 = 72 * 365 * 86_400

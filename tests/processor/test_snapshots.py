@@ -8,7 +8,7 @@ import pytest
 
 from stream_hucb import Config, Processor
 from stream_hucb.errors import UserError
-from stream_hucb.snapshot import SnapshotError
+from stream_hucb.storage.snapshot import SnapshotError
 from tests.driver import PATHS, click, impression, processor, unruly_stream
 
 

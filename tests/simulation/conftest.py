@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from stream_hucb.cli import main
-from stream_hucb.evaluation.simulation.generated import generate_dataset
+from stream_hucb.simulation.generated import generate_dataset
 
 
 @pytest.fixture(scope="session")

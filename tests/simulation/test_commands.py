@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from stream_hucb.cli.simulate import Scenario
-from stream_hucb.evaluation.simulation.results import interval
 from stream_hucb.events import parse_json
+from stream_hucb.simulation.results import interval
 
 QUICK = "--rounds", 200, "--repeats", 1, "--jobs", 1
 

@@ -5,9 +5,9 @@ import pytest
 from scipy import sparse
 
 from stream_hucb.errors import UserError
-from stream_hucb.evaluation.simulation.features import principal_components
-from stream_hucb.evaluation.simulation.own_data import load_own
-from stream_hucb.evaluation.simulation.public_data import dataset_in, load_dataset
+from stream_hucb.simulation.features import principal_components
+from stream_hucb.simulation.own_data import load_own
+from stream_hucb.simulation.public_data import dataset_in, load_dataset
 
 
 def test_features_are_the_principal_components_of_tf_idf():

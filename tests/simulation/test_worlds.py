@@ -8,15 +8,15 @@ from hypothesis import strategies as st
 
 from stream_hucb.config import Config
 from stream_hucb.errors import UserError
-from stream_hucb.evaluation.simulation.dataset import build_dataset
-from stream_hucb.evaluation.simulation.embedded import EmbeddedAgent, configure
-from stream_hucb.evaluation.simulation.loop import play
-from stream_hucb.evaluation.simulation.movies import CombCascade, MovieWorld
-from stream_hucb.evaluation.simulation.pools import PoolWorld
-from stream_hucb.evaluation.simulation.public_data import load_dataset
-from stream_hucb.evaluation.simulation.synthetic import SyntheticWorld
-from stream_hucb.evaluation.simulation.world import feedback
 from stream_hucb.events import parse_event
+from stream_hucb.simulation.dataset import build_dataset
+from stream_hucb.simulation.embedded import EmbeddedAgent, configure
+from stream_hucb.simulation.loop import play
+from stream_hucb.simulation.movies import CombCascade, MovieWorld
+from stream_hucb.simulation.pools import PoolWorld
+from stream_hucb.simulation.public_data import load_dataset
+from stream_hucb.simulation.synthetic import SyntheticWorld
+from stream_hucb.simulation.world import feedback
 
 
 def from_pairs(pairs):

@@ -17,7 +17,7 @@ from stream_hucb.evaluation.logs.rounds import (
 )
 from stream_hucb.events import Event, Rejected, parse_event, reject
 from stream_hucb.events.fields import MAX_CANDIDATES, MAX_CONTEXT_FIELDS, to_milliseconds
-from stream_hucb.events.sources import json_lines
+from stream_hucb.files.sources import json_lines
 
 _USER_KEYS = ("user_id", "userid", "user.id", "user")
 

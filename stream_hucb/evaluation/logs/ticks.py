@@ -7,9 +7,9 @@ from operator import itemgetter
 
 from stream_hucb.evaluation.logs.ordering import Record, Timed
 from stream_hucb.events import Decision, Edge, Node, Request, Tick
-from stream_hucb.events.files import EXPORTED_MODELS
 from stream_hucb.events.models import unchecked
 from stream_hucb.feedback.ticks import tick_interval, with_ticks
+from stream_hucb.files.event_files import EXPORTED_MODELS
 
 _BLOCK = 2048
 # Ticks that are further apart than this many blocks do not keep the log's time.

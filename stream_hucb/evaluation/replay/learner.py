@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from stream_hucb.config import Config
 from stream_hucb.config.meta_paths import USER
-from stream_hucb.entries import Details, Ticked, pack
 from stream_hucb.evaluation.logs.health import Health
 from stream_hucb.evaluation.replay.rounds import Closing, Round, Showing, Step
 from stream_hucb.events import Edge, Node, Rejected, Request, reject
@@ -12,6 +11,7 @@ from stream_hucb.feedback import Closed
 from stream_hucb.graph.index import DELETED
 from stream_hucb.policies.exploration import Slates
 from stream_hucb.processor import Processor
+from stream_hucb.storage.entries import Clicked, Details, Noticed, Ticked, pack
 
 
 class Learner:
@@ -102,12 +102,14 @@ class Learner:
         lessons = [lesson for name in closing.request_ids if (lesson := self._lessons.pop(name, None))]
         if returned_at := self._returned_at:
             lessons = [each for each in lessons if each.timestamp > returned_at.get(each.user_id, -1)]
-        self.processor.learn(lessons)
+        self.processor.apply(lessons)
 
     def _show(self, showing: Showing) -> None:
         lesson = self._lessons.get(showing.request_id)
         if lesson is not None and lesson.user_id is not None:
-            self.processor.note_seen(lesson.user_id, lesson.items if showing.opens else (), showing.clicked)
+            clicks = tuple(Clicked(lesson.request_id, item, 0, 0, 1.0) for item in showing.clicked)
+            shown = lesson.items if showing.opens else ()
+            self.processor.apply([Noticed(lesson.user_id, None, lesson.timestamp, shown, clicks)])
 
     def _change_graph(self, change: Node | Edge) -> None:
         users = self.processor.graph.users

@@ -6,12 +6,12 @@ from typing import get_args
 import msgspec
 
 from stream_hucb.config.core import PolicyKind
-from stream_hucb.entries import Clicked, Decided, Shown
 from stream_hucb.evaluation.logs.rounds import shown_and_rewarded
 from stream_hucb.events import Click, Edge, Impression, Node, Outcome, Rejected, Request, parse_event, reject
 from stream_hucb.events.models import unchecked
 from stream_hucb.feedback import Closed
 from stream_hucb.feedback.rounds import Window, close
+from stream_hucb.storage.entries import Clicked, Decided, Shown
 
 JUDGED = "judged"
 

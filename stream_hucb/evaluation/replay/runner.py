@@ -22,6 +22,7 @@ from stream_hucb.evaluation.replay.results import Mode, Result
 from stream_hucb.evaluation.replay.rounds import JUDGED, Round
 from stream_hucb.evaluation.replay.timeline import Timeline
 from stream_hucb.processor import Processor
+from stream_hucb.storage.entries import Restarted
 
 _SHORT_LOG = (
     "Most windows were still open at the log's end, {:%Y-%m-%d %H:%M:%S} UTC, so the policies had learned "
@@ -76,7 +77,7 @@ def warm(log: Log, config: Config) -> tuple[Processor, Health]:
         _require_rounds(health)
     for judgement in (JUDGED, "no_probabilities", "gaps"):
         del health.counts[judgement]
-    processor.restart_stream()
+    processor.apply([Restarted()])
     return processor, health
 
 

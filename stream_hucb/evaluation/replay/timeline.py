@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from stream_hucb.config.core import FeedbackSettings
-from stream_hucb.entries import Clicked, Decided, Details, Shown, pack
 from stream_hucb.evaluation.logs.health import Health
 from stream_hucb.evaluation.logs.ordering import Timed
 from stream_hucb.evaluation.logs.ticks import ticked
@@ -28,11 +27,12 @@ from stream_hucb.events import (
     Tick,
     reject,
 )
-from stream_hucb.events.files import ExportedEdge, ExportedNode, ExportedTick
 from stream_hucb.events.models import unchecked
 from stream_hucb.feedback import Closed
 from stream_hucb.feedback.rounds import Window
 from stream_hucb.feedback.windows import Windows
+from stream_hucb.files.event_files import ExportedEdge, ExportedNode, ExportedTick
+from stream_hucb.storage.entries import Clicked, Decided, Details, Shown, pack
 
 _BATCH = 256
 _NO_DETAILS = pack(Details())

@@ -11,9 +11,9 @@ from rich import progress
 from rich.console import Console
 
 from stream_hucb.config import Config
-from stream_hucb.evaluation.simulation.embedded import EmbeddedAgent, configure
-from stream_hucb.evaluation.simulation.experiment import Experiment, Player, Run
-from stream_hucb.evaluation.simulation.loop import play
+from stream_hucb.simulation.embedded import EmbeddedAgent, configure
+from stream_hucb.simulation.experiment import Experiment, Player, Run
+from stream_hucb.simulation.loop import play
 
 Advance = Callable[[float], object]  # takes the share of one run that was just played
 Job = tuple[Player, Config, int]

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from stream_hucb.config.meta_paths import ITEM, USER
-from stream_hucb.evaluation.simulation.dataset import Dataset, build_dataset, edge_table
+from stream_hucb.simulation.dataset import Dataset, build_dataset, edge_table
 
 _GENRES = 12
 _TAGS_IN_A_GENRE = 5

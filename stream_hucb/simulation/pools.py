@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_hucb.errors import UserError
-from stream_hucb.evaluation.simulation.dataset import Dataset
-from stream_hucb.evaluation.simulation.world import START, World, make_request, stop_at_first
 from stream_hucb.events.models import Edge, Node, Request
+from stream_hucb.simulation.dataset import Dataset
+from stream_hucb.simulation.world import START, World, make_request, stop_at_first
 
 Pool = Literal["uniform", "popular", "rated", "catalogue", "everything"]
 POOL_SIZE = 25

@@ -9,13 +9,13 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from stream_hucb.config import Config
 from stream_hucb.errors import describe
-from stream_hucb.events.edge_lists import read_edges, split_types
 from stream_hucb.events.fields import Id, Timestamp
 from stream_hucb.events.mapping import EXPORTED, Mapper
 from stream_hucb.events.models import Decision, Edge, Event, Node, Outcome, Output, Rejected, Tick
 from stream_hucb.events.parsing import parse_event, reject
-from stream_hucb.events.sources import Source, avro_records, json_lines, kind_of, name_of, opened
-from stream_hucb.events.tables import TableFile
+from stream_hucb.files.edge_lists import read_edges, split_types
+from stream_hucb.files.sources import Source, avro_records, json_lines, kind_of, name_of, opened
+from stream_hucb.files.tables import TableFile
 
 _OUTPUT_TYPES = ("decision", "outcome", "rejected")
 _OUTPUTS = TypeAdapter[Output](Annotated[Output, Field(discriminator="type")])

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from stream_hucb.evaluation.simulation.features import Floats
-from stream_hucb.evaluation.simulation.loop import Agent
-from stream_hucb.evaluation.simulation.world import World
+from stream_hucb.simulation.features import Floats
+from stream_hucb.simulation.loop import Agent
+from stream_hucb.simulation.world import World
 
 Measure = Literal["clicks", "regret", "reward"]
 

@@ -31,6 +31,8 @@ class Details(_Record):
     item_features: dict[str, list[float]] | None = None
     # What the slate was drawn from, where we chose it: a shortlist, or the candidates not yet seen.
     eligible: list[str] | None = None
+    related_to: list[str] | None = None
+    filter: dict[str, Any] | None = None
 
 
 class Started(_Record, tag=0):
@@ -46,6 +48,8 @@ class NodeChanged(_Record, tag=1):
     timestamp: int
     features: list[float] | None
     deleted: bool
+    # None removes a property.
+    properties: dict[str, bool | float | str | list[str] | None] | None = None
 
 
 class EdgeChanged(_Record, tag=2):
@@ -74,8 +78,11 @@ class Decided(_Record, tag=3):
     # For a policy with several rankers: slot by slot, the chance that each would have chosen the item.
     votes: tuple[float, ...]
     reasons: list[dict[str, float]] | None
-    # What the policy noted about the slots, to learn from when their window closes.
+    # What the policy noted, to learn from when the window closes: a row for each slot, all of one length.
     notes: bytes = b""
+    session_id: str | None = None
+    surface: str | None = None
+    variant: str | None = None
 
 
 class Shown(_Record, tag=4):
@@ -89,6 +96,8 @@ class Shown(_Record, tag=4):
     probabilities: tuple[float, ...] | None = None
     marginal_probabilities: tuple[float, ...] | None = None
     details: bytes | None = None
+    session_id: str | None = None
+    surface: str | None = None
 
     @staticmethod
     def of(event: Impression, at: int) -> Shown:
@@ -108,6 +117,9 @@ class Shown(_Record, tag=4):
             event.policy,
             tuple(probabilities) if probabilities else None,
             tuple(marginal) if marginal else None,
+            None,
+            event.session_id,
+            event.surface,
         )
 
 
@@ -146,6 +158,68 @@ class Flushed(_Record, tag=9):
     """The input has ended: close every window, and leave the clock where it is."""
 
 
+class Interacted(_Record, tag=10):
+    user_id: str | None
+    session_id: str | None
+    item_id: str
+    timestamp: int
+    at: int
+    kind: str
+    value: float
+    event_id: str | None
+
+
+class Noticed(_Record, tag=11):
+    """What has just become known of an open round. It counts at once, though the round teaches only later."""
+
+    user_id: str | None
+    session_id: str | None
+    # The request's, or else the impression's.
+    timestamp: int
+    shown: tuple[str, ...]
+    clicks: tuple[Clicked, ...]
+
+
+class Closed(_Record, tag=12):
+    """A shown slate and its rewards. As an entry, it comes from a log whose reader has joined the round."""
+
+    request_id: str
+    user_id: str | None
+    timestamp: int
+    items: tuple[str, ...]
+    positions: tuple[int, ...]
+    rewards: tuple[float, ...]
+    probabilities: tuple[float, ...] | None
+    marginal_probabilities: tuple[float, ...] | None
+    policy: str | None
+    details: bytes
+    contextual: bool
+    # As in `Decided`, for the shown slots; None for another system's slate.
+    votes: tuple[float, ...] | None
+    # A row for each of `items`, or nothing.
+    notes: bytes = b""
+    session_id: str | None = None
+    surface: str | None = None
+    variant: str | None = None
+
+
+class Restarted(_Record, tag=13):
+    """Another stream begins: close every window, and zero the clock, the counts and the position."""
+
+
+class Upgraded(_Record, tag=14):
+    """The entries from here on were applied to this snapshot, which a new release made of the old state."""
+
+    format_version: int
+    snapshot_id: str
+
+
+class Configured(_Record, tag=15):
+    """Settings of a running deployment change, by dotted name."""
+
+    settings: dict[str, Any]
+
+
 Entry = (
     Started
     | NodeChanged
@@ -157,6 +231,12 @@ Entry = (
     | Progressed
     | GraphLoaded
     | Flushed
+    | Interacted
+    | Noticed
+    | Closed
+    | Restarted
+    | Upgraded
+    | Configured
 )
 
 pack = msgspec.msgpack.Encoder().encode

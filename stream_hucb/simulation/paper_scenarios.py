@@ -4,12 +4,12 @@ from functools import partial
 from itertools import product
 
 from stream_hucb.config.meta_paths import parse_meta_path
-from stream_hucb.evaluation.simulation.embedded import is_given
-from stream_hucb.evaluation.simulation.experiment import Experiment, Player
-from stream_hucb.evaluation.simulation.movies import CombCascade, MovieWorld
-from stream_hucb.evaluation.simulation.options import Options
-from stream_hucb.evaluation.simulation.pools import POOL_DESCRIPTIONS, Pool, PoolWorld
-from stream_hucb.evaluation.simulation.synthetic import SyntheticWorld
+from stream_hucb.simulation.embedded import is_given
+from stream_hucb.simulation.experiment import Experiment, Player
+from stream_hucb.simulation.movies import CombCascade, MovieWorld
+from stream_hucb.simulation.options import Options
+from stream_hucb.simulation.pools import POOL_DESCRIPTIONS, Pool, PoolWorld
+from stream_hucb.simulation.synthetic import SyntheticWorld
 
 _SIX_ALGORITHMS = "hucb", "hucb-ew", "uaca", "factorucb", "hlinucb", "linucb"
 _SYNTHETIC_ROUNDS = 60_000

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from stream_hucb.events.cells import as_id, as_number, as_time
 from stream_hucb.events.models import Event, Rejected
 from stream_hucb.events.parsing import parse_event
-from stream_hucb.events.sources import Source
-from stream_hucb.events.tables import TableFile, column_name
+from stream_hucb.files.cells import as_id, as_number, as_time
+from stream_hucb.files.sources import Source
+from stream_hucb.files.tables import TableFile, column_name
 
 _ENDS = ("source_type", "source_id", "target_type", "target_id")
 _OPTIONAL = ("weight", "timestamp", "deleted")

@@ -7,10 +7,10 @@ from scipy.sparse.linalg import svds
 
 from stream_hucb.config.meta_paths import ITEM, USER
 from stream_hucb.errors import UserError
-from stream_hucb.evaluation.simulation.dataset import Dataset, node_events
-from stream_hucb.evaluation.simulation.features import Floats
-from stream_hucb.evaluation.simulation.world import START, World, make_request, stop_at_first
 from stream_hucb.events.models import Edge, Node, Request
+from stream_hucb.simulation.dataset import Dataset, node_events
+from stream_hucb.simulation.features import Floats
+from stream_hucb.simulation.world import START, World, make_request, stop_at_first
 
 _RANK, _MOVIES, _SLOTS = 5, 200, 4
 

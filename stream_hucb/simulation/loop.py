@@ -5,9 +5,9 @@ from typing import Protocol
 
 import numpy as np
 
-from stream_hucb.evaluation.simulation.features import Floats
-from stream_hucb.evaluation.simulation.world import START, World
 from stream_hucb.events.models import Request
+from stream_hucb.simulation.features import Floats
+from stream_hucb.simulation.world import START, World
 
 ROUND_MILLISECONDS = 1000
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from stream_hucb.config.meta_paths import ITEM, USER
 from stream_hucb.errors import UserError
-from stream_hucb.evaluation.simulation.dataset import Dataset, build_dataset, edge_table
+from stream_hucb.simulation.dataset import Dataset, build_dataset, edge_table
 
 _LOWEST_LIKED_RATING = 4
 

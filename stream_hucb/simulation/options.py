@@ -6,10 +6,10 @@ from pathlib import Path
 
 from stream_hucb.config import Config
 from stream_hucb.errors import UserError
-from stream_hucb.evaluation.simulation.dataset import Dataset
-from stream_hucb.evaluation.simulation.embedded import is_given
-from stream_hucb.evaluation.simulation.pools import Pool
-from stream_hucb.evaluation.simulation.public_data import load_dataset
+from stream_hucb.simulation.dataset import Dataset
+from stream_hucb.simulation.embedded import is_given
+from stream_hucb.simulation.pools import Pool
+from stream_hucb.simulation.public_data import load_dataset
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from stream_hucb.errors import UserError
 from stream_hucb.evaluation.report import Page, print_blocks, write_html, write_svg
-from stream_hucb.evaluation.simulation.experiment import Experiment
-from stream_hucb.evaluation.simulation.results import Result, as_section, charts
+from stream_hucb.simulation.experiment import Experiment
+from stream_hucb.simulation.results import Result, as_section, charts
 
 _SUMMARY = "Each policy starts with the graph alone, and learns from the clicks on what it chose to show."
 

@@ -9,8 +9,8 @@ from scipy.special import stdtrit
 
 from stream_hucb.evaluation.report import Block, Chart, IntervalChart, Line, LineChart, Section, Table
 from stream_hucb.evaluation.report.content import Cell
-from stream_hucb.evaluation.simulation.experiment import Experiment, Measure, Player, Run
-from stream_hucb.evaluation.simulation.features import Floats
+from stream_hucb.simulation.experiment import Experiment, Measure, Player, Run
+from stream_hucb.simulation.features import Floats
 
 _POINTS = 20  # of a curve
 _LABELS: dict[Measure, str] = {

@@ -6,15 +6,15 @@ from functools import partial
 
 from stream_hucb.config import Config
 from stream_hucb.errors import UserError
-from stream_hucb.evaluation.simulation import paper_scenarios
-from stream_hucb.evaluation.simulation.dataset import Dataset
-from stream_hucb.evaluation.simulation.experiment import Experiment, Player
-from stream_hucb.evaluation.simulation.generated import generate_dataset
-from stream_hucb.evaluation.simulation.loop import ROUND_MILLISECONDS
-from stream_hucb.evaluation.simulation.options import Options
-from stream_hucb.evaluation.simulation.own_data import load_own
-from stream_hucb.evaluation.simulation.pools import POOL_DESCRIPTIONS, Pool, PoolWorld
-from stream_hucb.evaluation.simulation.public_data import dataset_in
+from stream_hucb.simulation import paper_scenarios
+from stream_hucb.simulation.dataset import Dataset
+from stream_hucb.simulation.experiment import Experiment, Player
+from stream_hucb.simulation.generated import generate_dataset
+from stream_hucb.simulation.loop import ROUND_MILLISECONDS
+from stream_hucb.simulation.options import Options
+from stream_hucb.simulation.own_data import load_own
+from stream_hucb.simulation.pools import POOL_DESCRIPTIONS, Pool, PoolWorld
+from stream_hucb.simulation.public_data import dataset_in
 
 _DEFAULT_POLICY = Config().policy.kind
 _USUAL_POLICIES = _DEFAULT_POLICY, "hucb", "c3ucb", "popularity"

@@ -11,9 +11,9 @@ from scipy import sparse
 
 from stream_hucb.config.meta_paths import ITEM, USER
 from stream_hucb.errors import UserError
-from stream_hucb.evaluation.simulation.features import Floats, principal_components
-from stream_hucb.evaluation.simulation.world import START
 from stream_hucb.events.models import Edge, Node, unchecked
+from stream_hucb.simulation.features import Floats, principal_components
+from stream_hucb.simulation.world import START
 
 EDGE_SCHEMA = pl.Schema(
     {

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from stream_hucb.config.meta_paths import ITEM, USER
-from stream_hucb.evaluation.simulation.dataset import edge_events, edge_table, node_events
-from stream_hucb.evaluation.simulation.features import Floats, unit_rows
-from stream_hucb.evaluation.simulation.pools import POOL_SIZE
-from stream_hucb.evaluation.simulation.world import START, World, make_request
 from stream_hucb.events.models import Edge, Node, Request
+from stream_hucb.simulation.dataset import edge_events, edge_table, node_events
+from stream_hucb.simulation.features import Floats, unit_rows
+from stream_hucb.simulation.pools import POOL_SIZE
+from stream_hucb.simulation.world import START, World, make_request
 
 CATEGORY_PATH, FRIEND_PATH = "user>item>category>item", "user>user>item"
 

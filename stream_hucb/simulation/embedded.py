@@ -7,10 +7,10 @@ from pydantic import BaseModel
 
 from stream_hucb.config import Config
 from stream_hucb.errors import UserError
-from stream_hucb.evaluation.simulation.loop import ROUND_MILLISECONDS
-from stream_hucb.evaluation.simulation.world import START, World, feedback
 from stream_hucb.events.models import Decision, Event, Output, Rejected, Request, Tick
 from stream_hucb.processor import Processor
+from stream_hucb.simulation.loop import ROUND_MILLISECONDS
+from stream_hucb.simulation.world import START, World, feedback
 
 _GRAPH_LOADED = START - 3_600_000  # long enough before the first round for every edge to count
 

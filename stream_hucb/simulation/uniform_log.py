@@ -5,11 +5,11 @@ from itertools import count, islice
 
 import numpy as np
 
-from stream_hucb.evaluation.simulation.dataset import Dataset
-from stream_hucb.evaluation.simulation.loop import ROUND_MILLISECONDS
-from stream_hucb.evaluation.simulation.pools import POOL_SIZE, Pool, PoolWorld
-from stream_hucb.evaluation.simulation.world import START, feedback
 from stream_hucb.events.models import Event, Request
+from stream_hucb.simulation.dataset import Dataset
+from stream_hucb.simulation.loop import ROUND_MILLISECONDS
+from stream_hucb.simulation.pools import POOL_SIZE, Pool, PoolWorld
+from stream_hucb.simulation.world import START, feedback
 
 _LOGGER = {"policy": "uniform", "probabilities": [1 / POOL_SIZE]}
 

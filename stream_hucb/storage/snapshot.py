@@ -22,8 +22,8 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_128
 
-from stream_hucb.entries import FORMAT_VERSION
 from stream_hucb.errors import UserError
+from stream_hucb.storage.entries import FORMAT_VERSION
 
 _MAGIC = b"HUCBSNAP"
 _HEADER = struct.Struct(">8sI")

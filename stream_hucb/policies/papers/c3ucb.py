@@ -18,7 +18,7 @@ from stream_hucb.kernels.store import Store, zeros
 from stream_hucb.kernels.vectors import LANES, add_scaled, dot, mix, padded, prefetch
 from stream_hucb.policies.base import ONE_RANKER, Lesson, Policy, Query, half_life_ms
 from stream_hucb.policies.click_rates import RateArrays, count_show, item_rate, rate_store
-from stream_hucb.policies.profiles import (
+from stream_hucb.policies.papers.profiles import (
     ProfileArrays,
     context_profile,
     from_features,

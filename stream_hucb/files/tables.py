@@ -11,7 +11,7 @@ from typing import Any
 from stream_hucb.errors import UserError
 from stream_hucb.events.models import Rejected
 from stream_hucb.events.parsing import reject
-from stream_hucb.events.sources import MAX_LINE_BYTES, kind_of
+from stream_hucb.files.sources import MAX_LINE_BYTES, kind_of
 
 _PARQUET_ROWS = 20_000
 _EXCEL_HINT = re.compile("sep=.")

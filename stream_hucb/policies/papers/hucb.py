@@ -12,8 +12,14 @@ from stream_hucb.kernels.jit import Floats, Ints, Singles, entry_point
 from stream_hucb.kernels.store import Store, zeros
 from stream_hucb.kernels.vectors import padded
 from stream_hucb.policies.base import Lesson, Policy, Query, half_life_ms
-from stream_hucb.policies.base_bandit import NO_PATH, BanditArrays, learn_bases, score_bases, update_item
-from stream_hucb.policies.master import MasterArrays, reward_bases, weigh_bases
+from stream_hucb.policies.papers.base_bandit import (
+    NO_PATH,
+    BanditArrays,
+    learn_bases,
+    score_bases,
+    update_item,
+)
+from stream_hucb.policies.papers.master import MasterArrays, reward_bases, weigh_bases
 from stream_hucb.policies.ridge import prior_block
 
 

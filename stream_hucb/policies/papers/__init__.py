@@ -1,0 +1,1 @@
+"""HUCB and C3-UCB, as their papers have them."""

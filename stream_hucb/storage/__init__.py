@@ -1,0 +1,1 @@
+"""What is stored: journal entries, the snapshot file, and the migrations from earlier formats."""
