@@ -22,8 +22,8 @@ from confluent_kafka import ConsumerGroupTopicPartitions
 from benchmarks.kafka_load import Users, make_rounds
 from benchmarks.speed import PEERS
 from stream_hucb import Config
-from stream_hucb.kafka.journal import read_journal
-from stream_hucb.kafka.replica import restore
+from stream_hucb.kafka.journal.records import read_journal
+from stream_hucb.kafka.journal.replica import restore
 from stream_hucb.simulation.pools import PoolWorld
 from stream_hucb.simulation.public_data import load_dataset
 from tests.broker import Broker

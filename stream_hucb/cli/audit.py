@@ -10,9 +10,9 @@ _MOST_LISTED = 20
 def audit(config_file: ConfigFile = None) -> None:
     """Make a deployment's retained decisions again, and report any that differ."""
     from stream_hucb.config import load_config
-    from stream_hucb.kafka.audit import Audit
-    from stream_hucb.kafka.clients import plain_errors
-    from stream_hucb.kafka.history import History
+    from stream_hucb.journal.audit import Audit
+    from stream_hucb.kafka.client.clients import plain_errors
+    from stream_hucb.kafka.journal.history import History
 
     with plain_errors():
         history = History(load_config(config_file))

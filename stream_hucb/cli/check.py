@@ -16,7 +16,7 @@ def check(
 ) -> None:
     """Test the settings against the cluster and a sample of its records. Writes to no topic."""
     from stream_hucb.config import load_config
-    from stream_hucb.kafka.checks import check_deployment
+    from stream_hucb.kafka.tools.checks import check_deployment
 
     if config_file is None:
         print("No file was given (-c FILE), so these are the defaults and any STREAM_HUCB_ variables.")

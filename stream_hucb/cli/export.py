@@ -11,9 +11,9 @@ log = logging.getLogger(__name__)
 def export(config_file: ConfigFile = None, output: LogOutput = None) -> None:
     """Write a deployment's journal as JSON Lines, for replay, warm and pipe."""
     from stream_hucb.config import load_config
-    from stream_hucb.kafka.clients import plain_errors
-    from stream_hucb.kafka.export import Exporter
-    from stream_hucb.kafka.history import History
+    from stream_hucb.journal.export import Exporter
+    from stream_hucb.kafka.client.clients import plain_errors
+    from stream_hucb.kafka.journal.history import History
 
     with plain_errors():
         history = History(load_config(config_file))

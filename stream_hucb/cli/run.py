@@ -11,10 +11,10 @@ def run(config: ConfigFile = None) -> None:
     launched_at = time.time_ns() // 1_000_000
 
     from stream_hucb.config import load_config
-    from stream_hucb.kafka.logs import configure_logs
-    from stream_hucb.kafka.metrics import Metrics
-    from stream_hucb.kafka.monitor import serve_monitor
-    from stream_hucb.kafka.worker import Worker
+    from stream_hucb.kafka.worker.lifecycle import Worker
+    from stream_hucb.kafka.worker.metrics import Metrics
+    from stream_hucb.kafka.worker.monitor import serve_monitor
+    from stream_hucb.serving.logs import configure_logs
 
     settings, metrics = load_config(config), Metrics()
     configure_logs(settings.worker.log_format)

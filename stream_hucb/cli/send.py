@@ -27,9 +27,9 @@ def send(
     from stream_hucb.files.edge_lists import split_types
     from stream_hucb.files.event_files import read_events
     from stream_hucb.files.sources import opened
-    from stream_hucb.kafka.adoption import GRACE_MS
-    from stream_hucb.kafka.clients import plain_errors
-    from stream_hucb.kafka.publisher import Publisher
+    from stream_hucb.kafka.client.clients import plain_errors
+    from stream_hucb.kafka.tools.publisher import Publisher
+    from stream_hucb.kafka.worker.adoption import GRACE_MS
 
     config, bad = load_config(config_file), 0
     sources = [sys.stdin.buffer if name == "-" else name for name in files or ["-"]]

@@ -21,9 +21,9 @@ def snapshot(
 ) -> None:
     """Pull a running deployment's model into a file, or push one for a new deployment to start from."""
     from stream_hucb.config import load_config
-    from stream_hucb.kafka.clients import plain_errors
-    from stream_hucb.kafka.history import present_state
-    from stream_hucb.kafka.snapshot_topic import seed_deployment
+    from stream_hucb.kafka.client.clients import plain_errors
+    from stream_hucb.kafka.journal.history import present_state
+    from stream_hucb.kafka.journal.snapshot_topic import seed_deployment
     from stream_hucb.processor import Processor
     from stream_hucb.storage.entries import Restarted
     from stream_hucb.storage.snapshot import require_replaceable

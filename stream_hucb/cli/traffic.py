@@ -14,7 +14,7 @@ from stream_hucb.errors import UserError
 
 if TYPE_CHECKING:
     from stream_hucb.config import Config
-    from stream_hucb.kafka.publisher import Asker, Publisher
+    from stream_hucb.kafka.tools.publisher import Publisher, Requester
     from stream_hucb.simulation.dataset import Dataset
     from stream_hucb.simulation.pools import PoolWorld
 
@@ -37,21 +37,25 @@ def traffic(
 ) -> None:
     """Play simulated users against running workers, through Kafka, and print the click rate."""
     from stream_hucb.config import load_config
-    from stream_hucb.kafka.clients import plain_errors
-    from stream_hucb.kafka.publisher import Asker, Publisher
+    from stream_hucb.kafka.client.clients import plain_errors
+    from stream_hucb.kafka.tools.publisher import Publisher, Requester
     from stream_hucb.simulation.pools import PoolWorld
 
     config = load_config(config_file)
     world = PoolWorld(_fitted(_load(dataset, data), config), "uniform", seed, slots)
     if (window := config.feedback.window_seconds) > _LONG_WINDOW_SECONDS:
         print(f"Clicks are learned only after feedback.window_seconds, which is {window:g}.")
-    with plain_errors(), Publisher(config) as publisher, closing(Asker(config, publisher, patience)) as asker:
+    with (
+        plain_errors(),
+        Publisher(config) as publisher,
+        closing(Requester(config, publisher, patience)) as requester,
+    ):
         publisher.send(world.graph(_now()))
         publisher.flush()
         print(f"{world.dataset.name}: sent {publisher.delivered.total():,} nodes and edges.", flush=True)
         rounds = rounds or world.rounds
         every = min(max(rounds // _REPORTS, 1), rate * _MOST_SECONDS_BETWEEN_REPORTS)
-        _report(_play(world, publisher, asker, rounds, rate), every, world.random_score())
+        _report(_play(world, publisher, requester, rounds, rate), every, world.random_score())
 
 
 def _load(name: str, folder: Path | None) -> Dataset:
@@ -74,7 +78,9 @@ def _fitted(dataset: Dataset, config: Config) -> Dataset:
     return dataset if wanted else dataset.without_features()
 
 
-def _play(world: PoolWorld, publisher: Publisher, asker: Asker, rounds: int, rate: int) -> Iterator[bool]:
+def _play(
+    world: PoolWorld, publisher: Publisher, requester: Requester, rounds: int, rate: int
+) -> Iterator[bool]:
     """Whether each round's slate was clicked. Past the world's last round, its users come back."""
     from stream_hucb.simulation.world import feedback
 
@@ -84,7 +90,7 @@ def _play(world: PoolWorld, publisher: Publisher, asker: Asker, rounds: int, rat
         size = min(world.feedback_every, max(rate // 5, 1), rounds - played, world.rounds - start)
         next_at = time.monotonic() + size / rate
         requests = world.requests(start, start + size, _now(), f"{run}-{visit}-")
-        for number, (request, items) in enumerate(zip(requests, asker.ask(requests), strict=True), start):
+        for number, (request, items) in enumerate(zip(requests, requester.ask(requests), strict=True), start):
             rewards = world.rewards(number, items)
             publisher.send(feedback(request, items, rewards, _now()))
             yield any(rewards)

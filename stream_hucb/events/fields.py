@@ -9,6 +9,8 @@ from uuid import UUID
 from pydantic import Field, GetPydanticSchema
 from pydantic_core import core_schema
 
+# One event or record as it is encoded, checked before it is parsed. Kafka's own default limit is the same.
+MAX_EVENT_BYTES = 1_048_576
 MAX_ID_LENGTH = 256
 MAX_SLOTS = 100
 MAX_CANDIDATES = 10_000

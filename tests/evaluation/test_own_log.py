@@ -7,7 +7,7 @@ import pytest
 from stream_hucb import Config, Processor
 from stream_hucb.events import Click, Edge, Impression, Request, Tick
 from stream_hucb.feedback.ticks import with_ticks
-from stream_hucb.kafka.export import Exporter
+from stream_hucb.journal.export import Exporter
 from stream_hucb.storage.entries import Progressed
 from tests.evaluation.replay_logs import START, judge, write
 

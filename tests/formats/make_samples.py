@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from stream_hucb.kafka.journal import Adoption, Input
-from stream_hucb.kafka.snapshot_topic import Manifest, Place
+from stream_hucb.kafka.journal.records import Adoption, Input
+from stream_hucb.kafka.journal.snapshot_topic import Manifest, Place
 from stream_hucb.storage.entries import FORMAT_VERSION, Flushed, GraphLoaded, Progressed, Started, pack
 from tests.driver import PATHS, T0, click, impression, processor, request, unruly_stream
 

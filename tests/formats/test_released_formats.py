@@ -7,8 +7,8 @@ import msgspec
 import pytest
 
 from stream_hucb import Processor
-from stream_hucb.kafka.journal import Adoption
-from stream_hucb.kafka.snapshot_topic import Manifest
+from stream_hucb.kafka.journal.records import Adoption
+from stream_hucb.kafka.journal.snapshot_topic import Manifest
 from stream_hucb.storage.entries import FORMAT_VERSION, unpack_entries
 from tests.formats.make_samples import KINDS, observe
 

@@ -175,17 +175,17 @@ def test_impressions_and_clicks_may_share_a_topic_even_above_the_cap_on_windows(
 # One click partition goes unread for many windows, as under a long backlog or when nobody owns it.
 LAGGING_CLICKS = """
 import time
-from stream_hucb.kafka import session
-original, began = session.Session._held, []
+from stream_hucb.kafka.worker import loop
+original, began = loop.Loop._held, []
 def held(self):
     if self._replica.processor.open_windows and not began:
         began.append(time.monotonic())
     lagging = not began or time.monotonic() < began[0] + 3
     return original(self) | (self._inputs.clicks if lagging else set())
-session.Session._held = held
+loop.Loop._held = held
 """
 TRUST_THE_WALL_CLOCK = """
-from stream_hucb.kafka import clock
+from stream_hucb.kafka.worker import clock
 progress = clock.FeedbackClock.progress
 clock.FeedbackClock.progress = lambda self, latest, positions: progress(self, latest, latest.ends)
 """
@@ -220,7 +220,7 @@ def send(self, topic, *args, **options):
 kafka.KafkaProducer.send = send
 """
 CONFIRM_NOTHING = """
-from stream_hucb.kafka.transactions import Transactions
+from stream_hucb.kafka.client.transactions import Transactions
 Transactions._confirm = lambda self, futures: None
 """
 

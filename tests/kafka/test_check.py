@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from stream_hucb import Config, Processor
-from stream_hucb.kafka.diagnosis import Diagnosis
-from stream_hucb.kafka.wire import Decoder
+from stream_hucb.kafka.client.wire import Decoder
+from stream_hucb.kafka.tools.diagnosis import Diagnosis
 from tests.kafka.commands import command, settings_file
 from tests.kafka.deployment import Deployment
 

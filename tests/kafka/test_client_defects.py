@@ -12,10 +12,10 @@ from kafka.errors import IllegalStateError, KafkaError, KafkaTimeoutError
 from kafka.producer.transaction_manager import EndTxnHandler
 from kafka.structs import ConsumerGroupMetadata
 
-from stream_hucb.kafka import clients
-from stream_hucb.kafka.group import Group, committed_offsets, group_id
-from stream_hucb.kafka.journal import Input
-from stream_hucb.kafka.transactions import Outgoing, Transactions
+from stream_hucb.kafka.client import clients
+from stream_hucb.kafka.client.transactions import Outgoing, Transactions
+from stream_hucb.kafka.journal.records import Input
+from stream_hucb.kafka.worker.group import Group, committed_offsets, group_id
 from tests.kafka.deployment import eventually
 
 pytestmark = pytest.mark.kafka

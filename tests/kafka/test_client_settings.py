@@ -7,7 +7,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 
 from stream_hucb.config import load_config
 from stream_hucb.errors import UserError
-from stream_hucb.kafka import clients
+from stream_hucb.kafka.client import clients
 
 SECRET = "hunter2"
 LOGIN = f'security = {{ protocol = "sasl_plaintext", username = "me", password = "{SECRET}" }}'

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from stream_hucb import Config, Processor, parse_event
 from stream_hucb.events import Click, Edge, Impression, Node, Outcome, Rejected, Request
 from stream_hucb.feedback.ticks import with_ticks
-from stream_hucb.kafka.audit import Audit
-from stream_hucb.kafka.export import Exporter
+from stream_hucb.journal.audit import Audit
+from stream_hucb.journal.export import Exporter
 from stream_hucb.storage.entries import Decided, Progressed
 
 START = 1_700_000_000_000

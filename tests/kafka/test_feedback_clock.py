@@ -2,8 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kafka import TopicPartition
 
-from stream_hucb.kafka.clock import FeedbackClock, Survey
-from stream_hucb.kafka.inputs import Inputs
+from stream_hucb.kafka.worker.clock import Ends, FeedbackClock
+from stream_hucb.kafka.worker.inputs import Inputs
 from stream_hucb.storage.entries import Progressed
 
 INPUTS = Inputs({"clicks": {"click"}, "views": {"impression"}, "requests": {"request"}})
@@ -12,10 +12,10 @@ FIRST, SECOND, VIEWS = TopicPartition("clicks", 0), TopicPartition("clicks", 1),
 
 def test_an_entry_names_the_partitions_that_others_own_and_those_just_added():
     clock = FeedbackClock(INPUTS)
-    assert clock.progress(Survey(10, {FIRST: 5, VIEWS: 0}), {FIRST: 5}) == [
+    assert clock.progress(Ends(10, {FIRST: 5, VIEWS: 0}), {FIRST: 5}) == [
         Progressed(10, ("clicks:0",), ("clicks:0",), ("views:0",))
     ]
-    [entry] = clock.progress(Survey(20, {FIRST: 5, SECOND: 1, VIEWS: 0}), {FIRST: 5, SECOND: 0})
+    [entry] = clock.progress(Ends(20, {FIRST: 5, SECOND: 1, VIEWS: 0}), {FIRST: 5, SECOND: 0})
     assert (entry.complete, entry.clicks) == (("clicks:0",), ("clicks:0", "clicks:1"))
 
 
@@ -25,7 +25,7 @@ def test_a_partition_is_complete_when_read_to_its_end_and_never_early(steps):
     for time, (arrived, read) in enumerate(steps, 1):
         ends.append(ends[-1] + arrived)
         position = min(ends[-1], position + read)
-        for entry in clock.progress(Survey(time, {FIRST: ends[-1]}), {FIRST: position}):
+        for entry in clock.progress(Ends(time, {FIRST: ends[-1]}), {FIRST: position}):
             assert entry.time > complete
             complete = entry.time
         assert ends[complete] <= position
@@ -35,7 +35,7 @@ def test_a_partition_is_complete_when_read_to_its_end_and_never_early(steps):
 def test_a_partition_that_always_lags_far_behind_still_moves_the_clock():
     clock, times = FeedbackClock(INPUTS), []
     for time in range(1, 6000):
-        for entry in clock.progress(Survey(time, {FIRST: time}), {FIRST: time - 1000}):
+        for entry in clock.progress(Ends(time, {FIRST: time}), {FIRST: time - 1000}):
             assert entry.time <= time - 1000
             times.append(entry.time)
     assert times[-1] > 3500

@@ -9,7 +9,7 @@ import pytest
 from stream_hucb import Processor
 from stream_hucb.errors import UserError
 from stream_hucb.events import Request
-from stream_hucb.kafka.history import History
+from stream_hucb.kafka.journal.history import History
 from tests.kafka.commands import command, settings_file
 from tests.kafka.deployment import QUICK, Deployment, eventually, now
 

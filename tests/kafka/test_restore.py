@@ -9,15 +9,14 @@ import pytest
 
 from stream_hucb import Processor, parse_event
 from stream_hucb.errors import UserError
-from stream_hucb.kafka import clients, topics
-from stream_hucb.kafka.adoption import Adopter
-from stream_hucb.kafka.clock import now_ms
-from stream_hucb.kafka.faults import Gap
-from stream_hucb.kafka.handling import Handler
-from stream_hucb.kafka.journal import journal_partition, read_journal, to_records
-from stream_hucb.kafka.replica import restore
-from stream_hucb.kafka.snapshot_topic import ARCHIVE, RECENT, SnapshotTopic, seed_deployment
-from stream_hucb.kafka.transactions import Transactions
+from stream_hucb.kafka.client import clients, topics
+from stream_hucb.kafka.client.faults import Gap, now_ms
+from stream_hucb.kafka.client.transactions import Transactions
+from stream_hucb.kafka.journal.records import journal_partition, read_journal, to_records
+from stream_hucb.kafka.journal.replica import restore
+from stream_hucb.kafka.journal.snapshot_topic import ARCHIVE, RECENT, SnapshotTopic, seed_deployment
+from stream_hucb.kafka.worker.adoption import InputStarter
+from stream_hucb.kafka.worker.batches import BatchHandler
 from stream_hucb.storage.entries import NodeChanged, Restarted
 
 pytestmark = pytest.mark.kafka
@@ -36,8 +35,8 @@ class History:
         self.config = config
         with closing(clients.admin(config)) as admin:
             topics.create_missing(admin, config)
-            self.replica, inputs = restore(config), Handler(config).inputs
-            adopter = Adopter(config, admin, inputs, self.replica, now_ms())
+            self.replica, inputs = restore(config), BatchHandler(config).inputs
+            adopter = InputStarter(config, admin, inputs, self.replica, now_ms())
             adopter.adopt(topics.require(admin, inputs.types), self._catch_up)
 
     def _catch_up(self):

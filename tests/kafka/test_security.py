@@ -20,7 +20,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from stream_hucb.errors import UserError
-from stream_hucb.kafka.history import History
+from stream_hucb.kafka.journal.history import History
 from tests.kafka.commands import command, settings_file
 from tests.kafka.deployment import QUICK, Deployment, now
 

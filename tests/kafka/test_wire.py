@@ -21,8 +21,8 @@ from hypothesis import strategies as st
 from stream_hucb.config import Config
 from stream_hucb.errors import UserError
 from stream_hucb.events import Click, Decision, Edge, Node, Rejected, Request, avro
-from stream_hucb.kafka import registry as registry_module
-from stream_hucb.kafka.wire import Decoder, Encoder, RegistryUnavailable
+from stream_hucb.kafka.client import registry as registry_module
+from stream_hucb.kafka.client.wire import Decoder, Encoder, RegistryUnavailable
 from tests.kafka.mock_registry import MockRegistry
 
 NOW = 1_700_000_000_000

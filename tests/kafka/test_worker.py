@@ -5,7 +5,7 @@ import json
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
-from stream_hucb.kafka.snapshot_topic import SnapshotTopic
+from stream_hucb.kafka.journal.snapshot_topic import SnapshotTopic
 from stream_hucb.storage.snapshot import decode
 from tests.kafka.deployment import eventually, now
 from tests.kafka.traffic import graph, request

@@ -1,0 +1,125 @@
+"""A copy of a deployment's state: a snapshot, and then the journal."""
+
+import logging
+from contextlib import closing
+from typing import Any
+
+from msgspec.structs import replace
+
+from stream_hucb.config import Config
+from stream_hucb.errors import UserError
+from stream_hucb.feedback import Closed, Refused
+from stream_hucb.kafka.client import clients, topics
+from stream_hucb.kafka.client.faults import Gap
+from stream_hucb.kafka.journal.records import Adoption, Batch, Trimmed, journal_partition
+from stream_hucb.kafka.journal.snapshot_topic import Damaged, Manifest, Place, SnapshotTopic
+from stream_hucb.processor import Processor
+from stream_hucb.storage.entries import FORMAT_VERSION, GraphLoaded, Started
+from stream_hucb.storage.snapshot import SnapshotError
+
+log = logging.getLogger(__name__)
+
+
+class Replica:
+    """`place.offset` is where to read the journal from."""
+
+    def __init__(self, processor: Processor, place: Place, origin: Manifest | None = None) -> None:
+        self.processor = processor
+        self.place = place
+        self.seed = origin.id if origin and origin.place.offset == 0 else None
+        # The latest moment known from which the state could be rebuilt without the journal before it.
+        self.saved_at = origin.time if origin else 0
+
+    @property
+    def started(self) -> bool:
+        return bool(self.place.inputs)
+
+    def apply(self, batch: Batch) -> list[Closed | Refused]:
+        entries = batch.entries
+        if entries and not self.started:
+            self._check_beginning(batch)
+        if batch.adoption:
+            self._adopt(batch.adoption)
+        if entries and type(entries[-1]) is GraphLoaded:
+            self.place = replace(self.place, graph_loaded=True)
+        results = self.processor.apply(entries) if entries else []
+        self.place = replace(self.place, offset=batch.next_offset)
+        return results
+
+    def _adopt(self, adoption: Adoption) -> None:
+        self.place = replace(self.place, inputs=self.place.inputs | adoption.inputs)
+        self.saved_at = self.saved_at or adoption.time
+
+    def _check_beginning(self, batch: Batch) -> None:
+        config, first = self.processor.config, batch.entries[0]
+        journal = config.kafka.topic("journal")
+        if type(first) is not Started or batch.adoption is None:
+            raise Gap(f"{journal} lacks its first entry: it was recreated, and no snapshot replaces it")
+        if batch.adoption.seed != self.seed:
+            raise Gap(f"{journal} began with another snapshot ({batch.adoption.seed}) than is at hand")
+        if first.format_version > FORMAT_VERSION:
+            raise UserError(f"{journal} was started by a newer release (format {first.format_version})")
+        _check_settings(config, first.settings)
+        self.place = replace(self.place, settings=first.settings)
+
+
+def _check_settings(config: Config, fixed: dict[str, Any]) -> None:
+    if differences := config.differences(fixed):
+        raise UserError(
+            f"these settings shape the model, and {config.kafka.topic('journal')} was started with others: "
+            f"{'; '.join(differences)}. Change them back, or start a new deployment under another prefix"
+        )
+
+
+def restore(config: Config, oldest: bool = False) -> Replica:
+    """From the newest sound snapshot or, with `oldest`, as far back as the journal reaches."""
+    with SnapshotTopic(config) as store:
+        while True:
+            try:
+                return _restore(config, store, oldest)
+            except Trimmed:
+                log.info("the snapshot was replaced while it was being read; trying again")
+
+
+def _restore(config: Config, store: SnapshotTopic, oldest: bool) -> Replica:
+    name = config.kafka.topic("journal")
+    journal_id, first, _ = _journal_bounds(config)
+    # Of two at one offset, the later wins: a push may be repeated.
+    direction = 1 if oldest else -1
+    manifests = sorted(store.manifests(), key=lambda each: (direction * each.place.offset, -each.time))
+    end = _journal_bounds(config)[2]
+    own = [each for each in manifests if each.place.journal_id == journal_id and each.place.offset <= end]
+    if manifests and not own:
+        needed = max(each.place.offset for each in manifests)
+        raise Gap(
+            f"the journal, {name}, was recreated: the snapshots go with one that reached {needed}. "
+            "See 'When a worker stops' in docs/operations.md"
+        )
+    from_nothing = first == 0 and not any(each.place.offset == 0 for each in own)
+    if not (oldest and from_nothing):
+        for manifest in own:
+            if manifest.place.offset >= first and (replica := _load(config, store, manifest)):
+                return replica
+    if from_nothing:
+        return Replica(Processor(config), Place(journal_id))
+    reached = max((each.place.offset for each in own if each.place.offset < first), default=0)
+    missing = f"has lost offsets {reached} to {first - 1}" if first else "began with a pushed snapshot"
+    raise Gap(f"cannot rebuild the model: the journal, {name}, {missing}, and no sound snapshot covers that")
+
+
+def _journal_bounds(config: Config) -> tuple[str, int, int]:
+    journal = journal_partition(config)
+    with closing(clients.admin(config)) as admin:
+        found = topics.require(admin, [journal.topic, config.kafka.topic("snapshots")])
+        first, end = topics.first_offsets(admin, [journal]), topics.high_watermarks(admin, [journal])
+    return found[journal.topic].id, first[journal], end[journal]
+
+
+def _load(config: Config, store: SnapshotTopic, manifest: Manifest) -> Replica | None:
+    _check_settings(config, manifest.place.settings)
+    try:
+        return Replica(Processor.restore(store.read(manifest), config), manifest.place, manifest)
+    except (Damaged, SnapshotError) as error:
+        details = {"snapshot": manifest.id, "cause": str(error)}
+        log.warning("a snapshot is damaged; trying the one before it", extra=details)
+        return None

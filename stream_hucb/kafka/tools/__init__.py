@@ -1,0 +1,1 @@
+"""What the commands `check`, `send` and `traffic` do on a cluster."""

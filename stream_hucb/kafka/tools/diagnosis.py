@@ -1,0 +1,191 @@
+"""What a sample of the input says about the settings, in words."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from statistics import median
+from typing import Any, Literal, NamedTuple
+
+from stream_hucb.events import Click, Event, Impression, Rejected, Request
+from stream_hucb.events.mapping import Rule
+from stream_hucb.events.paths import getter
+from stream_hucb.files.survey import GraphSurvey
+from stream_hucb.kafka.client.wire import Decoder
+from stream_hucb.processor import Processor
+
+_MOST_CAUSES = 3
+# A few bad records are a fact of life, and go to the dead letters. More suggest a wrong setting.
+_TOLERATED_SHARE = 0.05
+_ENOUGH = 20
+_HOUR_MS = 3_600_000
+
+
+class CheckResult(NamedTuple):
+    level: Literal["ok", "warning", "error"]
+    text: str
+
+
+class Diagnosis:
+    """Give it each topic's sample, then ask for the `overall` findings."""
+
+    def __init__(self, processor: Processor, decoder: Decoder) -> None:
+        self._processor, self._decoder = processor, decoder
+        self._events: dict[str, list[Any]] = defaultdict(list)
+
+    def topic(self, name: str, records: Sequence[Any]) -> Iterator[CheckResult]:
+        counts: Counter[str] = Counter()
+        causes: Counter[str] = Counter()
+        for record in records:
+            events = self._decoder.decode(name, record.value, record.headers, record.timestamp)
+            counts.update([] if events else ["filtered out"])
+            for event in map(self._judged, events):
+                counts[event.type] += 1
+                if isinstance(event, Rejected):
+                    causes[event.detail] += 1
+                else:
+                    self._events[event.type].append(event)
+        summary = f"{name}: {len(records):,} records read: " + ", ".join(
+            f"{n:,} {k}" for k, n in counts.items()
+        )
+        many = causes.total() > _TOLERATED_SHARE * (counts.total() - counts["filtered out"])
+        yield CheckResult("error" if many else "warning" if causes else "ok", summary)
+        for cause, number in causes.most_common(_MOST_CAUSES):
+            yield CheckResult(
+                "error" if many else "warning", f"{name}: {number:,} rejected: {cause}{_hint(cause)}"
+            )
+        if rules := self._decoder.mapper.rules.get(name):
+            plain = [(found, record.timestamp) for record in records if (found := self._plain(record))]
+            for rule in rules if plain else ():
+                yield from _input_findings(f"{name}, {rule.settings.type}", rule, plain)
+
+    def overall(self) -> Iterator[CheckResult]:
+        yield from self._graph_findings()
+        requests: list[Request] = self._events["request"]
+        impressions: list[Impression] = self._events["impression"]
+        clicks: list[Click] = self._events["click"]
+        shown = {(each.request_id, item) for each in impressions for item in each.items}
+        if shown and len(clicks) >= _ENOUGH and shown.isdisjoint((c.request_id, c.item_id) for c in clicks):
+            yield CheckResult(
+                "warning",
+                "no sampled click has the ids of a sampled impression, so none would be joined: "
+                f"a click has {clicks[-1].request_id!r} and {clicks[-1].item_id!r}, "
+                f"an impression {max(shown)!r}",
+            )
+        if clicks and not impressions and self._processor.config.feedback.shown_on == "impression":
+            yield CheckResult(
+                "warning",
+                "there are clicks but no impressions, so nothing is learned: "
+                'send them, or set feedback.shown_on = "decision"',
+            )
+        if len(requests) >= _ENOUGH and len({each.request_id for each in requests}) * 2 < len(requests):
+            yield CheckResult("warning", "most requests repeat a request_id: each slate needs one of its own")
+        users = Counter(each.user_id for each in requests if each.user_id is not None)
+        if len(users) >= _ENOUGH:
+            (busiest, most), (_, second) = users.most_common(2)
+            if most > max(_ENOUGH, 5 * second):
+                yield CheckResult(
+                    "warning",
+                    f"{most / len(requests):.0%} of requests are from the user {busiest!r}: "
+                    "if that stands for any visitor, list it in the input's `anonymous`",
+                )
+
+    def _graph_findings(self) -> Iterator[CheckResult]:
+        if not self._events["edge"]:
+            if self._processor.config.policy.paths:
+                yield CheckResult("warning", "policy.meta_paths is set, but no edge was found")
+            return
+        survey, paths = GraphSurvey(self._events["edge"]), self._processor.config.policy.paths
+        for path in paths:
+            # Clicks make user–item edges.
+            if missing := [name for name in survey.missing(path) if name != "item–user"]:
+                yield CheckResult(
+                    "warning",
+                    f"{path.name} needs {' and '.join(missing)} edges, and the sample has none: "
+                    f"its node types are {', '.join(survey.node_types)}",
+                )
+        if unused := [name for name in survey.suggestions() if name not in {path.name for path in paths}]:
+            yield CheckResult(
+                "ok" if paths else "warning", f"policy.meta_paths could also use {', '.join(unused)}"
+            )
+
+    def _judged(self, event: Event | Rejected) -> Event | Rejected:
+        output, _ = self._processor.handle_one(event, now=0)
+        return output if isinstance(output, Rejected) else event
+
+    def _plain(self, record: Any) -> dict[str, Any] | None:
+        try:
+            return self._decoder.record(record.value, record.headers) if record.value else None
+        except ValueError:
+            return None
+
+
+def _hint(cause: str) -> str:
+    if "looks like seconds" in cause or "looks like microseconds" in cause:
+        return "; set the input's timestamp_unit"
+    if cause.startswith("positions") and "greater than or equal to 1" in cause:
+        return "; if they count from 0, set the input's positions_from = 0"
+    return ""
+
+
+def _input_findings(label: str, rule: Rule, plain: list[tuple[dict[str, Any], int]]) -> Iterator[CheckResult]:
+    taken = [(record, time) for record, time in plain if rule.takes(record)]
+    if not taken:
+        seen = "; ".join(_values_at(path, [record for record, _ in plain]) for path in rule.settings.where)
+        yield CheckResult(
+            "warning",
+            f"{label}: no sampled record passes `where` {rule.settings.where}. In the sample, {seen}",
+        )
+        return
+    for name, source in rule.settings.fields.items():
+        paths = (
+            source.values() if isinstance(source, dict) else [source] if isinstance(source, str) else source
+        )
+        for path in filter(None, paths):
+            if all(getter(path)(record) is None for record, _ in taken):
+                keys = ", ".join(islice(_dotted_paths(taken[-1][0]), 30))
+                # With no user in any request, nothing is personal, and nothing else would say so.
+                grave = (
+                    (rule.settings.type, name) == ("request", "user_id")
+                    and len(taken) >= _ENOUGH
+                    and isinstance(source, str)
+                )
+                yield CheckResult(
+                    "error" if grave else "warning",
+                    f"{label}: no record has {path}, for {name}; the last has {keys}",
+                )
+    made = [
+        (e, time) for record, time in taken for e in rule.events(record, time) if not isinstance(e, Rejected)
+    ]
+    if made:
+        yield CheckResult("ok", f"{label}: for example {made[-1][0].model_dump_json(exclude_defaults=True)}")
+        yield from _suspect_values(label, rule, made)
+
+
+def _dotted_paths(record: dict[str, Any]) -> Iterator[str]:
+    for key, value in record.items():
+        if isinstance(value, dict) and value:
+            yield from (f"{key}.{path}" for path in _dotted_paths(value))
+        else:
+            yield key
+
+
+def _suspect_values(label: str, rule: Rule, made: Sequence[tuple[Event, int]]) -> Iterator[CheckResult]:
+    impressions = [event for event, _ in made if isinstance(event, Impression)]
+    positions = [position for each in impressions for position in each.positions or ()]
+    if rule.settings.positions_from == 0 and len(positions) >= _ENOUGH and min(positions) > 1:
+        yield CheckResult("warning", f"{label}: positions_from is 0, but no position is 0")
+    tiles = {(each.request_id, *each.items) for each in impressions if len(each.items) == 1}
+    if not positions and len({request_id for request_id, _ in tiles}) < len(tiles):
+        yield CheckResult(
+            "warning", f"{label}: these come one per tile, so their order is lost unless positions is mapped"
+        )
+    hours = median(abs(event.timestamp - time) for event, time in made) / _HOUR_MS
+    if hours > 24 * 365 and rule.settings.type not in ("node", "edge"):
+        yield CheckResult(
+            "warning", f"{label}: timestamps are years from the records' own: check timestamp_unit"
+        )
+
+
+def _values_at(path: str, records: list[dict[str, Any]]) -> str:
+    values = Counter(repr(getter(path)(record))[:60] for record in records)
+    return f"{path} is {', '.join(value for value, _ in values.most_common(8))}"
