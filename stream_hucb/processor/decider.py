@@ -1,5 +1,7 @@
 """Answers requests from the state, which it only reads."""
 
+from typing import cast
+
 from stream_hucb.config import Config
 from stream_hucb.events import Decision, Request
 from stream_hucb.events.models import unchecked
@@ -7,7 +9,8 @@ from stream_hucb.graph.index import DELETED
 from stream_hucb.kernels.hashing import text_key
 from stream_hucb.policies import imported
 from stream_hucb.policies.base import Query
-from stream_hucb.policies.exploration import (
+from stream_hucb.processor.state import State
+from stream_hucb.ranking.draw import (
     FIRST_VOTE,
     PLACE,
     PROBABILITY,
@@ -16,7 +19,6 @@ from stream_hucb.policies.exploration import (
     OracleSlates,
     Slates,
 )
-from stream_hucb.processor.state import State
 from stream_hucb.storage.entries import Decided, Details, pack
 
 _ODD = 0x9E3779B97F4A7C15
@@ -68,7 +70,7 @@ class Decider:
     def decide(self, request: Request, at: int) -> Decided:
         key = self.key(request)
         slates = self.slates(request, key)
-        eligible = slates.items
+        eligible = cast(list[str], slates.items)
         slots = slates.draw_slots(request.k, key)
         places = [int(slot[PLACE]) for slot in slots]
         notes = self._model.policy.notes(places)

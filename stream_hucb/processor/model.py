@@ -13,8 +13,8 @@ from stream_hucb.graph.index import DELETED
 from stream_hucb.kernels.jit import Singles
 from stream_hucb.policies import checked, make_policy
 from stream_hucb.policies.base import ANONYMOUS, NEW_USER, NO_FEATURES, Lesson, Query
-from stream_hucb.policies.exploration import Slates
 from stream_hucb.policies.shortlist import Shortlist
+from stream_hucb.ranking.draw import Slates
 from stream_hucb.storage.entries import Details, EdgeChanged, NodeChanged, unpack_details
 
 

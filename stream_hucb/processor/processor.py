@@ -10,11 +10,11 @@ from stream_hucb.errors import UserError
 from stream_hucb.events import Decision, Event, Node, Output, Rejected, Request
 from stream_hucb.feedback import Closed, Refused, outcome_of
 from stream_hucb.graph.graph import Graph
-from stream_hucb.policies.exploration import Slates
 from stream_hucb.processor.decider import decision_of
 from stream_hucb.processor.handler import Handled, Handler
 from stream_hucb.processor.rehearsal import rehearsal
 from stream_hucb.processor.state import State
+from stream_hucb.ranking.draw import Slates
 from stream_hucb.storage import snapshot
 from stream_hucb.storage.entries import Entry, Flushed, NodeChanged
 

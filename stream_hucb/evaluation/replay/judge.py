@@ -13,7 +13,7 @@ from stream_hucb.evaluation.replay.learner import Learner
 from stream_hucb.evaluation.replay.rewards import RewardModel
 from stream_hucb.evaluation.replay.rounds import Round
 from stream_hucb.feedback import Closed
-from stream_hucb.policies.exploration import Slates
+from stream_hucb.ranking.draw import Slates
 
 _SLOTS_PER_CHUNK = 2048
 _MARGINAL_DRAWS = 4

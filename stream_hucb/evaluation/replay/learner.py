@@ -9,8 +9,8 @@ from stream_hucb.evaluation.replay.rounds import Closing, Round, Showing, Step
 from stream_hucb.events import Edge, Node, Rejected, Request, reject
 from stream_hucb.feedback import Closed
 from stream_hucb.graph.index import DELETED
-from stream_hucb.policies.exploration import Slates
 from stream_hucb.processor import Processor
+from stream_hucb.ranking.draw import Slates
 from stream_hucb.storage.entries import Clicked, Details, Noticed, Ticked, pack
 
 
