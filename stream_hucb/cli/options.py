@@ -21,6 +21,10 @@ LogFormat = Annotated[
 GraphFiles = Annotated[
     list[str] | None, typer.Option("--graph", metavar="FILE", help="An edge list, or item:tag=FILE.")
 ]
+Items = Annotated[
+    str | None,
+    typer.Option("--items", metavar="CATALOGUE", help="A table of items; its other columns are properties."),
+]
 Columns = Annotated[
     list[str] | None,
     typer.Option("--column", metavar="OURS=THEIRS", help="Names a table's column: reward=purchased."),

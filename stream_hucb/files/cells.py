@@ -1,57 +1,119 @@
-"""A table's cells, as spreadsheets and databases write them. What is not understood passes unchanged."""
+"""Columns of text as ids, numbers and lists, however spreadsheets and warehouses wrote them.
 
+Each function reads a whole column, since one cell often says how the others are meant. A cell that cannot
+be read becomes null.
+"""
+
+import ast
 import csv
 import json
 import re
-from typing import Any
 
-from stream_hucb.events.fields import EPOCH_SECONDS
+import polars as pl
 
-_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_WHOLE_NUMBER = re.compile(r"(?:0|[1-9]\d*)\.0")
-_SECONDS = re.compile(r"\d{9,10}(?:\.\d+)?")
-_TRUTH = dict.fromkeys(("true", "t", "yes", "y"), 1) | dict.fromkeys(("false", "f", "no", "n"), 0)
-_LIST_SEPARATOR = re.compile(r"\s*[|;,]\s*")
+from stream_hucb.events.fields import MAX_ID_LENGTH
 
+_NULLS = r"NULL null Null (null) [NULL] \N None none NONE nil undefined NaN nan NAN NaT N/A n/a #N/A <NA>"
+TRUTH = dict.fromkeys(("true", "t", "yes", "y"), 1.0) | dict.fromkeys(("false", "f", "no", "n"), 0.0)
+EXPONENT = r"^\d(?:[.,]\d+)?[eE]\+\d+$"
 
-def as_number(cell: Any) -> Any:
-    """A decimal comma becomes a point. 1,000 is ambiguous, and is left to be rejected."""
-    if type(cell) is str and _DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS.fullmatch(cell):
-        return cell.replace(",", ".")
-    return cell
+_DECORATION = r"[\s'\u2019$€£¥₹%()]|\b(?:USD|EUR|GBP|CHF|JPY)\b"
+# A number with a decimal point and commas between thousands, and the other way round.
+_WITH_POINT = r"^[-+]?(?:\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?(?:[eE][-+]?\d+)?$"
+_WITH_COMMA = r"^[-+]?(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?(?:[eE][-+]?\d+)?$"
+_BRACKETED = r"(?s)^(?:\[.*\]|\{.*\})$"
+_RECURRING_SHARE = 0.6
 
 
-def as_score(cell: Any) -> Any:
-    """A number, or yes or no."""
-    return _TRUTH.get(str(cell).lower(), as_number(cell))
+class AmbiguousError(Exception):
+    """A cell has two readings, and nothing in its column says which. A hint, such as dates=dmy, does."""
+
+    def __init__(self, row: int, doubt: str, hint: str, choices: tuple[str, str]) -> None:
+        self.row, self.doubt, self.hint, self.choices = row, doubt, hint, choices
 
 
-def as_id(cell: Any) -> Any:
-    """One blank in a column of integers makes a data frame write 7 as 7.0."""
-    return cell[:-2] if type(cell) is str and cell.endswith(".0") and _WHOLE_NUMBER.fullmatch(cell) else cell
+def without_nulls(text: pl.Series) -> pl.Series:
+    """Blanks and the words for "no value" become null. NA is a value among codes such as EU and APAC."""
+    text = text.set(text.is_in(["", *_NULLS.split()]).fill_null(False), None)
+    is_na = text.eq_missing("NA")
+    if is_na.any() and (is_na.all() or not text.str.contains("^[A-Z]{2,5}$").all()):
+        return text.set(is_na, None)
+    return text
 
 
-def as_time(cell: Any) -> Any:
-    """Epoch seconds become milliseconds."""
-    text = str(cell)
-    return (
-        round(float(text) * 1000) if _SECONDS.fullmatch(text) and int(float(text)) in EPOCH_SECONDS else cell
-    )
+def ids(text: pl.Series) -> pl.Series:
+    """7.0 and ="7" are 7. An id that a spreadsheet rounded, such as 1.23457E+11, is lost."""
+    if text.str.contains_any([".0", '="', "+"]).any():
+        text = text.str.replace(r'^(?:(0|[1-9]\d*)\.0|="(.+)")$', "${1}${2}")
+        digits = text.str.replace(r"[eE].*", "").str.replace("[.,]", "")
+        exact = digits.str.len_bytes() == text.str.extract(r"\+(\d+)$").cast(pl.Int32, strict=False) + 1
+        text = pl.select(pl.when(~text.str.contains(EXPONENT)).then(text).when(exact).then(digits))[:, 0]
+    return text.set((text.str.len_chars() > MAX_ID_LENGTH).fill_null(False), None)
 
 
-def as_ids(cell: Any) -> Any:
-    """May raise JSONDecodeError."""
-    ids = _split(cell) if isinstance(cell, str) else cell
-    return list(map(as_id, ids)) if isinstance(ids, list) else ids
+def decimal_mark(text: pl.Series) -> str | None:
+    """ "point" or "comma", whichever more of the cells can only have been written with."""
+    bare = text.str.replace_all(_DECORATION, "")
+    lead = int(bare.str.contains(_WITH_POINT).sum()) - int(bare.str.contains(_WITH_COMMA).sum())
+    return "point" if lead > 0 else "comma" if lead < 0 else None
 
 
-def _split(text: str) -> Any:
-    """A list as JSON, Python or PostgreSQL writes it, or joined."""
-    if text.startswith("["):
-        return json.loads(text if '"' in text else text.replace("'", '"'))
-    if text.startswith("{") and text.endswith("}"):
-        line = " ".join(text[1:-1].splitlines())
-        return next(csv.reader([line], escapechar="\\", skipinitialspace=True)) or None
-    parts = _LIST_SEPARATOR.split(text)
-    return (parts if len(parts) > 1 else text.split()) or None
+def numbers(text: pl.Series, mark: str | None) -> pl.Series:
+    """Finite numbers, with any currency sign, per cent sign or marks between thousands. Yes is 1, no 0."""
+    values = text.cast(pl.Float64, strict=False)
+    if mark != "point" or values.null_count() > text.null_count():
+        text = text.str.normalize("NFKC").str.replace(r"^\((.*)\)$|^\u2212", "-${1}")
+        bare = text.str.replace_all(_DECORATION, "")
+        if mark is None and (either := bare.str.contains(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$")).any():
+            doubt = "may have a decimal mark, or a mark between thousands"
+            raise AmbiguousError(either.arg_true()[0], doubt, "decimal", ("point", "comma"))
+        form, between = (_WITH_COMMA, ".") if mark == "comma" else (_WITH_POINT, ",")
+        plain = bare.str.replace_all(between, "", literal=True).str.replace(",", ".", literal=True)
+        number = plain.cast(pl.Float64, strict=False) / (1 + 99 * text.str.ends_with("%").cast(pl.Int32))
+        truth = text.str.to_lowercase().replace_strict(TRUTH, default=None, return_dtype=pl.Float64)
+        values = pl.select(pl.when(bare.str.contains(form)).then(number).otherwise(truth))[:, 0]
+    return values.set(~values.is_finite().fill_null(True), None)
+
+
+def lists(text: pl.Series, separators: str) -> pl.Series:
+    """Lists of ids as JSON, Python, NumPy or PostgreSQL writes them, or joined by any of these characters."""
+    joined = text.str.replace_all(f"[{separators}]", "\x1f") if separators else text
+    if (bracketed := text.str.contains(_BRACKETED).fill_null(False)).any():
+        written = text.filter(bracketed).unique()
+        opened = pl.Series([_open_brackets(cell) for cell in written], dtype=pl.String)
+        joined = text.replace(written, opened).zip_with(bracketed, joined)
+    part = pl.element().str.strip_chars().str.replace(r"^(0|[1-9]\d*)\.0$", "${1}")
+    return joined.str.split("\x1f").list.eval(part).list.filter(pl.element() != "")
+
+
+def _open_brackets(cell: str) -> str:
+    inside = " ".join(cell[1:-1].splitlines())
+    if cell[0] == "{":
+        return "\x1f".join(next(csv.reader([inside], escapechar="\\", skipinitialspace=True), []))
+    try:
+        values = json.loads(cell) if "'" not in cell else ast.literal_eval(re.sub(r"'\s+'", "','", cell))
+        return "\x1f".join(str(value) for value in values if value is not None)
+    except ValueError, SyntaxError, TypeError, RecursionError, MemoryError:
+        return re.sub("," if "," in inside else r"\s+", "\x1f", inside)
+
+
+def joiners(text: pl.Series, name: str) -> str | None:
+    """The characters that join several values in this column's cells; None if it holds no lists.
+
+    A comma is also punctuation, as in "Portland, OR". It joins values if the column's name is a plural, or
+    if the parts recur in other cells.
+    """
+    distinct = text.drop_nulls().unique()
+    if distinct.str.contains("|", literal=True).any():
+        return "|"
+    if distinct.len() and distinct.str.contains(_BRACKETED).mean() > 0.5:  # type: ignore[operator]
+        return ""
+    if distinct.str.replace_all(r"&#?\w+;", "").str.contains(";").any():
+        return ";"
+    several = distinct.filter(distinct.str.contains(","))
+    if several.is_empty():
+        return None
+    parts = lists(distinct, ",").explode()
+    recurring = lists(several, ",").explode().is_in(parts.filter(parts.is_duplicated()).implode())
+    is_plural = re.search("[^su]s$", name)
+    return "," if is_plural or recurring.sum() > _RECURRING_SHARE * recurring.len() else None

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from stream_hucb.events.models import Event, Rejected
 from stream_hucb.events.parsing import parse_event
-from stream_hucb.files.cells import as_id, as_number, as_time
+from stream_hucb.files.old_cells import as_id, as_number, as_time
+from stream_hucb.files.old_tables import TableFile, column_name
 from stream_hucb.files.sources import Source
-from stream_hucb.files.tables import TableFile, column_name
 
 _ENDS = ("source_type", "source_id", "target_type", "target_id")
 _OPTIONAL = ("weight", "timestamp", "deleted")

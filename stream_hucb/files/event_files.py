@@ -14,8 +14,8 @@ from stream_hucb.events.mapping import EXPORTED, Mapper
 from stream_hucb.events.models import Decision, Edge, Event, Node, Outcome, Output, Rejected, Tick
 from stream_hucb.events.parsing import parse_event, reject
 from stream_hucb.files.edge_lists import read_edges, split_types
+from stream_hucb.files.old_tables import TableFile
 from stream_hucb.files.sources import Source, avro_records, json_lines, kind_of, name_of, opened
-from stream_hucb.files.tables import TableFile
 
 _OUTPUT_TYPES = ("decision", "outcome", "rejected")
 _OUTPUTS = TypeAdapter[Output](Annotated[Output, Field(discriminator="type")])

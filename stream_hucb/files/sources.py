@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,10 +11,12 @@ from pathlib import Path, PurePath
 from typing import IO, Any, Literal, cast
 
 from stream_hucb.errors import UserError
+from stream_hucb.events.fields import MAX_EVENT_BYTES
 from stream_hucb.events.models import Rejected
 from stream_hucb.events.parsing import load_json, reject
 
 MAX_LINE_BYTES = 32 << 20
+TOO_LARGE = f"an event or a row may have at most {MAX_EVENT_BYTES:,} bytes"
 
 Source = str | Path | IO[bytes]
 Kind = Literal["json", "avro", "parquet", "table"]
@@ -24,6 +27,24 @@ _TABLE_SUFFIXES = {".csv", ".tsv", ".dat"}
 
 def name_of(source: Source) -> str:
     return str(source) if isinstance(source, str | Path) else str(getattr(source, "name", "<stream>"))
+
+
+def files_in(path: str | Path) -> list[Path]:
+    """A folder stands for its files, but for hidden ones, notes and the markers that export jobs leave."""
+    if not Path(path).is_dir():
+        return [Path(path)]
+    found = (file for file in Path(path).rglob("*") if file.is_file())
+    return sorted(file for file in found if not file.name.startswith((".", "_", "README", "LICENSE")))
+
+
+def split_hints(source: Source) -> tuple[Source, dict[str, str]]:
+    """The file that an argument such as tags.csv:header=no names, and the hints behind it."""
+    hints: dict[str, str] = {}
+    while isinstance(source, str | Path) and not Path(source).exists():
+        if not (hinted := re.fullmatch(r"(.+):([a-z_]+)=([^/=]+)", str(source))):
+            break
+        source, hints[hinted[2]] = hinted[1], hinted[3]
+    return source, hints
 
 
 @contextmanager

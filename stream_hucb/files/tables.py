@@ -1,96 +1,217 @@
-"""CSV, TSV and Parquet files as numbered rows of cells, a few at a time."""
+"""The one reader of tables: it finds our columns among a table's, reads their cells, and says how."""
 
-import csv
-import io
 import re
-from collections.abc import Iterator, Sequence
-from itertools import chain
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+import polars as pl
 
 from stream_hucb.errors import UserError
 from stream_hucb.events.models import Rejected
 from stream_hucb.events.parsing import reject
-from stream_hucb.files.sources import MAX_LINE_BYTES, kind_of
+from stream_hucb.files import cells
+from stream_hucb.files.grids import read_grid
+from stream_hucb.files.names import COLUMNS, column_name, meaning, usual_names
+from stream_hucb.files.sources import Source, name_of, opened
+from stream_hucb.files.times import times
 
-_PARQUET_ROWS = 20_000
-_EXCEL_HINT = re.compile("sep=.")
+# What settles a file that has two readings.
+HINTS = {"header": ("yes", "no"), "dates": ("dmy", "mdy"), "decimal": ("point", "comma")}
+_ABSENT = "none"
+_MOST_NAMED, _SAMPLE_ROWS = 12, 1000
 
-Row = tuple[int, Sequence[Any]]
+
+def check_hints(hints: Mapping[str, str]) -> None:
+    for key, value in hints.items():
+        if key not in (*COLUMNS, *HINTS, "context"):
+            raise UserError(f"no such column, {key!r}: use {', '.join(COLUMNS)} or context")
+        if value not in HINTS.get(key, (value,)):
+            raise UserError(f"{key} is {' or '.join(HINTS[key])}, not {value!r}")
 
 
-class TableFile:
-    """`header` is the first row that is not blank; `columns` are its cells in snake_case."""
+class Table:
+    """A whole table in memory. Reading a column marks the rows whose cell is bad, and `good` drops them.
 
-    def __init__(self, file: io.BufferedReader, name: str) -> None:
-        self.name = name
-        self.rows = self._parquet_rows() if kind_of(file, name) == "parquet" else self._text_rows(file)
-        self.header_line, self.header = next(self.rows, (1, ()))
-        self.columns = [column_name(cell) for cell in self.header]
+    `hints` map our names for columns to the table's headings or to their numbers, and may hold any of
+    `HINTS`. They come from --column if `by_option`, and otherwise from behind the file's name.
+    """
+
+    def __init__(self, source: Source, hints: Mapping[str, str], by_option: bool = False) -> None:
+        check_hints(hints)
+        self.name, self.hints, self._by_option = name_of(source), hints, by_option
+        with opened(source) as file:
+            self._grid, self.separator = read_grid(file, self.name)
+        first = self._grid.row(0) if self._grid.height else (1, None)
+        self._first_line, self.first_row = first[0] or 1, [(cell or "").strip() for cell in first[2:]]
+        self.places: dict[str, int] = {}
+        self.remarks: list[str] = []
+        numbered = any(name.isdigit() and name not in self.first_row for name in hints.values())
+        self.take_header(hints.get("header", "no" if numbered else "yes") == "yes")
+
+    def take_header(self, has_header: bool) -> None:
+        """Say whether the first row holds headings. Without them the columns are known by number."""
+        self.has_header = has_header or self.separator is None
+        numbers = [str(place + 1) for place in range(len(self.first_row))]
+        self.headings = self.first_row if self.has_header else numbers
+        self.names = [column_name(heading) for heading in self.headings]
+        self._rows = self._grid.slice(int(self.has_header))
+        if self.has_header and len(self.headings) > 1:  # files that were joined repeat their header
+            same = (pl.col(str(place)).eq_missing(self._grid[0, place + 2]) for place in range(len(numbers)))
+            self._rows = self._rows.filter(~pl.all_horizontal(same))
+        self.lines, self._faults = self._rows["line"], self._rows["fault"]
+        self._texts: dict[int, pl.Series] = {}
+
+    def option(self, key: str, value: str) -> str:
+        return f"--column {key}={value}" if self._by_option else f"{self.name}:{key}={value}"
 
     def error(self, cause: str) -> UserError:
-        found = ", ".join(repr(cell[:40]) for cell in self.header[:12]) or "nothing"
-        return UserError(f"{self.name}:{self.header_line}: {cause}. The first row has {found}")
+        found = ", ".join(repr(cell[:40]) for cell in self.first_row[:_MOST_NAMED]) or "nothing"
+        return UserError(f"{self.name}:{self._first_line}: {cause}. The first row has {found}")
 
-    def find(self, *names: str) -> int | None:
-        """The place of the first of these names that is a column."""
-        for name in names:
-            if self.columns.count(name) > 1:
-                raise self.error(f"two columns are named {name!r}")
-            if name in self.columns:
-                return self.columns.index(name)
-        return None
+    def missing(self, ours: str) -> UserError:
+        if self._grid.is_empty():
+            return UserError(f"{self.name}: the file is empty")
+        return self.error(
+            f"no {ours} column: name it with {self.option(ours, 'NAME')} (in a file with no header, give "
+            "its number), or remove any title above the header"
+        )
 
-    def misfit(self, row: Row) -> Rejected | None:
-        """A row with too few or too many cells has lost track of its columns."""
-        cells, width = row[1], len(self.header)
-        if len(cells) == width or (len(cells) > width and not any(cells[width:])):
-            return None
-        return self.reject(row, f"the row has {len(cells)} cells, but the first row has {width}")
+    def find(self, *wanted: str) -> None:
+        """Fill `places` for those of these columns that the table has. A hint comes before a usual name."""
+        for ours in wanted:
+            if self.hints.get(ours, _ABSENT) != _ABSENT:
+                self.places[ours] = self.named(self.hints[ours])
+        for ours in wanted:
+            if ours not in self.hints:
+                self.claim(ours, usual_names(ours))
 
-    def reject(self, row: Row, detail: str) -> Rejected:
-        return reject("invalid", detail, list(row[1]), f"{self.name}:{row[0]}")
+    def claim(self, ours: str, names: Iterable[str]) -> None:
+        """Unless `ours` is found already, take the first of these names that a free column has."""
+        for name in () if ours in self.places else names:
+            found = [p for p in self.free() if self.names[p].replace("_", "") == name.replace("_", "")]
+            if len(found) > 1:
+                raise self.error(f"two columns are named {self.names[found[0]]!r}")
+            if found:
+                self.places[ours] = found[0]
+                return
 
-    def _text_rows(self, file: io.BufferedReader) -> Iterator[Row]:
-        csv.field_size_limit(MAX_LINE_BYTES)
-        lines = self._lines(file)
-        opening = []
-        for line in lines:
-            opening.append("" if _EXCEL_HINT.fullmatch(line.rstrip("\r\n")) else line)
-            if opening[-1].strip():
-                break
-        separator = max(",;\t|", key="".join(opening[-1:]).count)
-        reader = csv.reader(chain(opening, lines), delimiter=separator, skipinitialspace=True, strict=True)
-        start = 1
+    def claim_the_only_id(self, ours: str) -> None:
+        """Take the one free column that could be an id, such as song_id."""
+        others = [place for place in self.free() if not meaning(self.names[place])]
+        if len(others) > 1:
+            others = [place for place in others if self.names[place].endswith("_id")]
+        if len(others) == 1 and ours not in (*self.places, *self.hints) and self.names[others[0]] != "id":
+            self.places[ours] = others[0]
+
+    def claim_the_only_time(self) -> None:
+        """Failing a usual name, take the one free column that holds times, such as viewed_at."""
+        if "timestamp" in (*self.places, *self.hints):
+            return
+        found = [place for place in self.free() if self.holds_times(place)]
+        if len(found) > 1:
+            options = " or ".join(self.option("timestamp", self.headings[place]) for place in found)
+            raise self.error(f"several columns hold times. Say which with {options}")
+        if found:
+            self.places["timestamp"] = found[0]
+
+    def holds_times(self, place: int) -> bool:
+        """Dates show themselves. A large number is a time only under a name that says so."""
+        form = r"^\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}\b"
+        if re.search(r"(_at|_on|_ts|_ms|time|date|stamp|epoch|created|when)$", self.names[place]):
+            form += r"|^(\d{8,}|[3-6]\d{4})([.,]\d+)?$|\b\d{4}\b.*:"
+        sample = self.text(place).head(_SAMPLE_ROWS).drop_nulls()
+        return sample.str.contains(form).sum() > 0.8 * sample.len()
+
+    def named(self, heading: str) -> int:
+        if column_name(heading) in self.names:
+            return self.names.index(column_name(heading))
+        if heading.isdigit() and 1 <= int(heading) <= len(self.names):
+            return int(heading) - 1
+        raise self.error(f"no column is named {heading!r}")
+
+    def free(self) -> list[int]:
+        """The columns that nothing reads yet. One without a name, such as a data frame's index, is none."""
+        named = (place for place, name in enumerate(self.names) if not re.fullmatch(r"(unnamed_\d+)?", name))
+        return [place for place in named if place not in self.places.values()]
+
+    def text(self, column: str | int) -> pl.Series:
+        """The cells of one of our columns, or of a place; null where there is no value."""
+        place = self.places.get(column) if isinstance(column, str) else column
+        if place is None:
+            return pl.repeat(None, self._rows.height, dtype=pl.String, eager=True)
+        if place not in self._texts:
+            stripped = self._rows[str(place)].str.strip_chars(" \t\n\xa0\x00\u200b\ufeff")
+            self._texts[place] = cells.without_nulls(stripped)
+        return self._texts[place]
+
+    def ids(self, ours: str, needed: bool = False) -> pl.Series:
+        complaint = "is too long for an id, or a spreadsheet has rounded it"
+        return self._checked(ours, cells.ids(self.text(ours)), complaint, needed)
+
+    def numbers(self, ours: str, needed: bool = False) -> pl.Series:
+        return self._checked(ours, self.as_numbers(ours), "is not a number", needed)
+
+    def as_numbers(self, column: str | int) -> pl.Series:
+        """The column's own cells say which mark is the decimal one, or else the other columns' do."""
+        text, mark = self.text(column), self.hints.get("decimal")
+        if self.separator is None or (self.separator != ";" and not text.str.contains(",").any()):
+            mark = mark or "point"
+        if (mark := mark or cells.decimal_mark(text)) is None and self.names:
+            sample = [self.text(place).head(_SAMPLE_ROWS) for place in range(len(self.names))]
+            mark = cells.decimal_mark(pl.concat(sample))
+        with self._asking(column):
+            return cells.numbers(text, mark)
+
+    def times(self) -> pl.Series:
+        """Epoch milliseconds. The date and the time of day may have a column each."""
+        text = self.text("timestamp")
+        if text.head(_SAMPLE_ROWS).str.contains(r"^\d\d?:").any():
+            self.claim("date", ["date", "day"])
+            text = self.text("date") + " " + text
+        with self._asking("date" if "date" in self.places else "timestamp"):
+            found = times(text, self.hints.get("dates"))
+        complaint = "is not a time from 1970 on: write it as 2027-01-15T08:00:00Z, or as epoch milliseconds"
+        return self._checked("timestamp", found, complaint, needed="timestamp" in self.places)
+
+    @contextmanager
+    def _asking(self, column: str | int) -> Iterator[None]:
         try:
-            for cells in reader:
-                if any(stripped := list(map(str.strip, cells))):
-                    yield start, stripped
-                start = reader.line_num + 1
-        except csv.Error as error:
-            raise UserError(f"{self.name}:{start}: not valid CSV; check its quotes ({error})") from None
+            yield
+        except cells.AmbiguousError as error:
+            options = " or ".join(self.option(error.hint, choice) for choice in error.choices)
+            place, cell = f"{self.name}:{self.lines[error.row]}", self.text(column)[error.row]
+            raise UserError(f"{place}: {cell!r} {error.doubt}. Say which with {options}") from None
 
-    def _lines(self, file: io.BufferedReader) -> Iterator[str]:
-        for number, line in enumerate(io.TextIOWrapper(file, "utf-8", "surrogateescape", newline=""), 1):
-            try:
-                line.encode()
-            except UnicodeEncodeError:
-                raise UserError(f"{self.name}:{number}: not UTF-8 text; save the file as UTF-8") from None
-            yield line
+    def _checked(self, ours: str, values: pl.Series, complaint: str, needed: bool) -> pl.Series:
+        if ours in self.places and values.has_nulls():
+            self.refuse(values.is_null() & self.text(ours).is_not_null(), ours, complaint)
+            self.refuse(values.is_null() & needed, ours, "has no value")
+        return values
 
-    def _parquet_rows(self) -> Iterator[Row]:
-        import polars
+    def refuse(self, rows: pl.Series, ours: str, complaint: str) -> None:
+        """Mark these rows as bad, for their cell in one of our columns."""
+        if rows.any():
+            place = self.places[ours]
+            cell = self._rows[str(place)].fill_null("").str.slice(0, 60)
+            fault = f"{self.headings[place]}: '" + cell + f"' {complaint}"
+            self._faults = self._faults.fill_null(fault.set(~rows.fill_null(False), None))
 
-        try:
-            table = polars.scan_parquet(Path(self.name), glob=False)
-            yield 0, table.collect_schema().names()
-            for start in range(0, table.select(polars.len()).collect().item(), _PARQUET_ROWS):
-                yield from enumerate(table.slice(start, _PARQUET_ROWS).collect().iter_rows(), start + 1)
-        except (polars.exceptions.PolarsError, polars.exceptions.PanicException) as error:
-            raise UserError(f"{self.name}: the Parquet file cannot be read ({error})") from None
+    def good(self, **columns: pl.Series) -> pl.DataFrame:
+        """These columns and `line`, for the rows that nothing has marked as bad."""
+        return pl.DataFrame(columns | {"line": self.lines}).filter(self._faults.is_null())
 
+    def rejected(self) -> list[Rejected]:
+        bad = self._rows.with_columns(fault=self._faults).filter(pl.col("fault").is_not_null())
+        return [reject("invalid", fault, row, f"{self.name}:{line}") for line, fault, *row in bad.iter_rows()]
 
-def column_name(heading: str) -> str:
-    """One name for Item ID, itemId and item_id."""
-    words = re.sub(r"(?<=[a-z])(?=I[Dd]\b)", "_", heading)
-    return re.sub(r"[\W_]+", "_", words).strip("_").lower()
+    def reading(self) -> str:
+        """One line on how the columns were read, and which were left out."""
+        read = [
+            self.headings[place] + ("" if self.names[place] == ours else f" as {ours.partition('\0')[0]}")
+            for ours, place in sorted(self.places.items(), key=lambda pair: pair[1])
+        ]
+        left = [self.headings[place] for place in self.free()]
+        left[_MOST_NAMED:] = [f"{len(left) - _MOST_NAMED} more"] * (len(left) > _MOST_NAMED)
+        parts = [f"read {'' if self.has_header else 'the columns '}{', '.join(read)}", *self.remarks]
+        line = "; ".join(parts + [f"left out {', '.join(left)}"] * bool(left))
+        return f"{self.name}: {''.join(each if each.isprintable() else ' ' for each in line)}."

@@ -15,10 +15,10 @@ from stream_hucb.config.meta_paths import ITEM, USER
 from stream_hucb.errors import UserError, describe
 from stream_hucb.events.fields import Id
 from stream_hucb.events.models import Edge, Node, Rejected
-from stream_hucb.files.cells import as_id, as_score
 from stream_hucb.files.event_files import read_events
+from stream_hucb.files.old_cells import as_id, as_score
+from stream_hucb.files.old_tables import Row, TableFile
 from stream_hucb.files.sources import opened
-from stream_hucb.files.tables import Row, TableFile
 from stream_hucb.simulation.dataset import EDGE_SCHEMA, Dataset, build_dataset
 
 _USER_COLUMNS = "user_id", "user", "userid", "customer_id", "customer"

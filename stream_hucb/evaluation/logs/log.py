@@ -19,8 +19,8 @@ from stream_hucb.evaluation.logs.table import COLUMNS, RoundTable
 from stream_hucb.events import Event, Output
 from stream_hucb.files.edge_lists import is_edge_list, read_edges, split_types
 from stream_hucb.files.event_files import read_events, read_records
+from stream_hucb.files.old_tables import TableFile
 from stream_hucb.files.sources import kind_of, opened
-from stream_hucb.files.tables import TableFile
 
 FORMATS = ("auto", "events", "jsonl", "avro", "table", "csv", "parquet", "obd", "dsjson")
 _TABLE_FORMATS = ("table", "csv", "parquet", "obd")

@@ -11,8 +11,8 @@ from stream_hucb.evaluation.logs.health import Health
 from stream_hucb.evaluation.logs.rounds import Attributes
 from stream_hucb.evaluation.logs.table import RoundTable
 from stream_hucb.events import Event, Impression, Rejected
+from stream_hucb.files.old_tables import Row, TableFile
 from stream_hucb.files.sources import opened
-from stream_hucb.files.tables import Row, TableFile
 
 ITEM_FILE = "item_context.csv"
 

@@ -10,9 +10,9 @@ from stream_hucb.evaluation.logs.health import Health
 from stream_hucb.evaluation.logs.rounds import MILLISECONDS_PER_UNTIMED_ROW, UNTIMED_START, shown_and_rewarded
 from stream_hucb.events import Event, Rejected
 from stream_hucb.events.fields import MAX_CANDIDATES
-from stream_hucb.files.cells import as_id, as_ids, as_number, as_score, as_time
+from stream_hucb.files.old_cells import as_id, as_ids, as_number, as_score, as_time
+from stream_hucb.files.old_tables import Row, TableFile, column_name
 from stream_hucb.files.sources import opened
-from stream_hucb.files.tables import Row, TableFile, column_name
 
 # Each column, and the names under which it is found unasked.
 COLUMNS = {
