@@ -93,7 +93,7 @@ class FeedbackSettings(Section):
     click_model: Literal["cascade", "independent"] = "cascade"
     decision_seconds: Seconds = 900
     closed_seconds: Seconds = 3600
-    max_open_windows: int = Field(1_000_000, ge=1)
+    max_open_windows: int = Field(3_000_000, ge=1)
 
 
 class CatalogueSettings(Section):

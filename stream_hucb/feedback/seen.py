@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from stream_hucb.config import Config
-from stream_hucb.feedback.rounds import Window
+from stream_hucb.feedback.joining import Round as Window
 
 _MOST_ITEMS_PER_USER = 10_000
 
@@ -21,7 +21,7 @@ class Seen:
 
     def note_shown(self, window: Window) -> None:
         """The window has just opened, or has one more impression."""
-        user_id, most = window.user_id, self._settings.max_shows
+        user_id, most = window.visitor()[0], self._settings.max_shows
         if user_id is not None and most is not None:
             sources = [shown.items for shown in window.shown]
             if self._shown_on_decision and window.decided is not None:
@@ -41,7 +41,7 @@ class Seen:
             _remember(shows, item, count)
 
     def note_clicks(self, window: Window) -> None:
-        if (user_id := window.user_id) is not None:
+        if (user_id := window.visitor()[0]) is not None:
             for click in window.clicks:
                 self.note_edge(user_id, click.item_id, deleted=False)
 

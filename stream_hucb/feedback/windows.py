@@ -1,184 +1,324 @@
 """Where a request id is in its life: decided, shown and waiting for clicks, or closed.
 
 An impression opens a window and only the clock closes it, since closing on a click would let good news
-arrive first. A click that comes before its impression is parked. Everything here expires.
+arrive first. A click that comes before its impression is parked. A closed round is held a while longer, to
+answer a repeated request and to say whose a late click is. Everything here expires.
+
+What a visitor saw or clicked does not wait for the window: `decide`, `show` and `click` report it as a
+`Noticed`, once for each round and item. A click is reported as soon as its item is known to have been shown or
+decided. If nobody knows yet whose the round is, the report names no visitor, and a `Claimed` follows.
 """
 
+import logging
 import math
-from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from stream_hucb.config.core import FeedbackSettings
 from stream_hucb.events.fields import MAX_SLOTS
-from stream_hucb.feedback.clock import Clock, Timeline
-from stream_hucb.feedback.rounds import Refused, Window, close
-from stream_hucb.storage.entries import Clicked, Closed, Decided, Shown, pack
+from stream_hucb.feedback.clock import Clock
+from stream_hucb.feedback.closed_ids import ClosedIds
+from stream_hucb.feedback.held import HeldRounds
+from stream_hucb.feedback.joining import (
+    CLOSED,
+    DECIDED,
+    OPEN,
+    PARKED,
+    Claimed,
+    Refused,
+    Round,
+    close,
+    is_ours,
+    part_of,
+    rows_of,
+    slate_of,
+)
+from stream_hucb.feedback.schedule import Schedule
+from stream_hucb.graph.nodes import Nodes
+from stream_hucb.kernels.hashing import text_key
+from stream_hucb.kernels.jit import Ints
+from stream_hucb.storage.entries import Clicked, Closed, Decided, Noticed, Shown
+
+log = logging.getLogger(__name__)
 
 _MOST_PER_WINDOW = 2 * MAX_SLOTS
-_UNDATED = -1
+_NOBODY = (None, None)
+_EVICTIONS_PER_WARNING = 100_000
+_EVICTED = (
+    "More than %d decisions wait for an impression, so the oldest are forgotten (%d so far). If one is shown "
+    "after all, its outcome has no probabilities. Raise feedback.max_open_windows."
+)
 
 
 class Windows:
-    def __init__(self, settings: FeedbackSettings) -> None:
+    """`note` gives the policy's notes on another system's slate: a row of bytes for each of its items."""
+
+    def __init__(
+        self,
+        settings: FeedbackSettings,
+        items: Nodes | None = None,
+        note: Callable[[Closed], bytes] | None = None,
+    ) -> None:
         self.clock = Clock()
-        self.decisions: dict[str, Decided] = {}
-        self.open: dict[str, Window] = {}
         # For the owner to report and clear.
         self.refused: list[Refused] = []
-        self._parked: dict[str, tuple[Clicked, ...]] = {}
-        self._closed: set[str] = set()
-        self._closings: deque[tuple[int, list[str]]] = deque()
-        self._decided_at, self._opened_at, self._parked_at = Timeline(), Timeline(), Timeline()
-        self._window_ms = settings.window_seconds * 1000
-        self._decision_ms = max(settings.decision_seconds * 1000, self._window_ms)
-        self._closed_ms = max(settings.closed_seconds * 1000, self._window_ms)
+        self.open_count = 0
+        # How many decisions the cap has pushed out, in all.
+        self.evicted_decisions = 0
+        self._unshown_decisions = 0
+        self._items, self._note = items, note
+        self._rounds, self._closed_ids = HeldRounds(), ClosedIds()
+        self._schedules = {name: Schedule() for name in ("decided", "parked", "opened", "closed")}
+        self._decided_at, self._parked_at, self._opened_at, self._closed_at = self._schedules.values()
+        self.reconfigure(settings)
+
+    def reconfigure(self, settings: FeedbackSettings) -> None:
+        """The new times hold for the rounds that are already here too."""
+        self._window_ms = window_ms = settings.window_seconds * 1000
+        self._decision_ms = max(settings.decision_seconds * 1000, window_ms)
+        self._held_after_closing_ms = max(self._decision_ms - window_ms, window_ms / 2)
+        self._closed_ms = max(settings.closed_seconds * 1000, window_ms)
         self._shown_on_decision = settings.shown_on == "decision"
         self._most_open = settings.max_open_windows
 
-    def decide(self, decided: Decided) -> Window | None:
-        """Remember a decision. Returns the window that it opens, if any."""
-        request_id = decided.request_id
-        if request_id in self.decisions:
+    def decision(self, request_id: str) -> Decided | None:
+        """What this request was answered, if that is still held."""
+        held = self._rounds.read(text_key(request_id, 0))
+        return None if held is None else held.decided
+
+    def is_open(self, request_id: str) -> bool:
+        held = self._rounds.read(text_key(request_id, 0))
+        return held is not None and held.phase == OPEN
+
+    def referenced(self, rows: Ints) -> NDArray[np.bool_]:
+        """Whether a held round names the item of each row. Rounds hold ids, so they outlive a row safely."""
+        assert self._items is not None
+        return np.array(self._rounds.mentions([self._items.names[row] for row in rows]), np.bool_)
+
+    def decide(self, decided: Decided) -> Noticed | None:
+        """Remember a decision. The first one for a request id stands."""
+        if self._unshown_decisions >= self._most_open:
+            self._evict()
+        key = text_key(decided.request_id, 0)
+        held = self._rounds.edit(key)
+        if held is None:
+            held = self._rounds.add(key, Round(DECIDED))
+        elif held.decided is not None:
             return None
-        while len(self.decisions) >= self._most_open:
-            self.decisions.pop(self._decided_at.oldest(), None)
-        self.decisions[request_id] = decided
-        self._decided_at.fresh.append((decided.at, request_id))
-        if (
-            self._shown_on_decision
-            and decided.items
-            and not (request_id in self.open or request_id in self._closed)
-        ):
-            return self._open(request_id, decided.at, ())
-        return None
+        visitor = held.visitor() if held.shown else _NOBODY
+        held.decided = decided
+        opens = self._shown_on_decision and bool(decided.items)
+        if held.phase < OPEN:
+            self._unshown_decisions += 1
+            if opens and key not in self._closed_ids:
+                self._open(key, held, decided.at)
+            else:
+                self._decided_at.add(decided.at, key)
+                if not held.clicks:
+                    return None
+        earlier = _items_of(held.shown)
+        return self._notice(held, visitor, earlier, decided.items if opens and held.phase == OPEN else ())
 
-    def show(self, shown: Shown) -> Window | None:
-        """Returns the window, unless the impression adds nothing to it."""
-        window = self.open.get(shown.request_id)
-        if window is None:
-            if shown.request_id not in self._closed:
-                return self._open(shown.request_id, shown.at, (shown,))
+    def show(self, shown: Shown) -> Noticed | None:
+        """Open the window, or add tiles to it."""
+        key = text_key(shown.request_id, 0)
+        held = self._rounds.edit(key)
+        earlier: tuple[str, ...] = ()
+        if held is not None and held.phase == OPEN:
+            if any(_repeats(shown, other) for other in held.shown):
+                return None
+            if len(held.shown) >= _MOST_PER_WINDOW:
+                self.refused.append(Refused("crowded_window", shown))
+                return None
+            earlier = _items_of(held.sources() if self._shown_on_decision else held.shown)
+        elif key in self._closed_ids or (held is not None and held.phase == CLOSED):
             self.refused.append(Refused("late_impression", shown))
-        elif any(_repeats(shown, earlier) for earlier in window.shown):
-            pass
-        elif len(window.shown) < _MOST_PER_WINDOW:
-            window.shown += (shown,)
-            return window
+            return None
         else:
-            self.refused.append(Refused("crowded_window", shown))
-        return None
+            held = held or self._rounds.add(key, Round(DECIDED))
+            self._open(key, held, shown.at)
+        visitor = held.visitor() if earlier or held.counted else None
+        held.shown += (shown,)
+        return self._notice(held, visitor, earlier, shown.items)
 
-    def _open(self, request_id: str, at: int, shown: tuple[Shown, ...]) -> Window:
-        window = Window(self.decisions.get(request_id), shown, self._parked.pop(request_id, ()))
-        self.open[request_id] = window
-        self._opened_at.fresh.append((at, request_id))
-        return window
+    def click(self, click: Clicked) -> Noticed | None:
+        """A late click is refused, and is still reported if its round is held."""
+        key = text_key(click.request_id, 0)
+        held = self._rounds.edit(key)
+        if held is None or held.phase not in (OPEN, PARKED):
+            if key in self._closed_ids or (held is not None and held.phase == CLOSED):
+                self.refused.append(Refused("late_click", click))
+                return held and _notice_click(held, click)
+            held = held or self._rounds.add(key, Round(PARKED))
+            held.phase = PARKED
+            self._parked_at.add(click.at, key)
+        return _notice_click(held, click) if self._keep(held, click) else None
 
-    def click(self, click: Clicked) -> Window | None:
-        """Returns the window, if it is open."""
-        request_id = click.request_id
-        window = self.open.get(request_id)
-        if window is not None:
-            window.clicks = self._with_click(window.clicks, click) if window.clicks else (click,)
-        elif request_id in self._closed:
-            self.refused.append(Refused("late_click", click))
-        else:
-            if request_id not in self._parked:
-                self._parked_at.fresh.append((click.at, request_id))
-            self._parked[request_id] = self._with_click(self._parked.get(request_id, ()), click)
-        return window
+    def _open(self, key: int, held: Round, at: int) -> None:
+        held.phase = OPEN
+        self.open_count += 1
+        self._unshown_decisions -= held.decided is not None
+        self._opened_at.add(at, key)
 
-    def _with_click(self, clicks: tuple[Clicked, ...], click: Clicked) -> tuple[Clicked, ...]:
+    def _keep(self, held: Round, click: Clicked) -> bool:
         """One click an item: the one with the highest reward."""
-        if any(other.item_id == click.item_id and other.reward >= click.reward for other in clicks):
-            return clicks
-        others = tuple(other for other in clicks if other.item_id != click.item_id)
-        if len(others) < _MOST_PER_WINDOW:
-            return (*others, click)
-        self.refused.append(Refused("crowded_window", click))
-        return clicks
+        others = held.clicks
+        if others:
+            if any(other.item_id == click.item_id and other.reward >= click.reward for other in others):
+                return False
+            others = tuple(other for other in others if other.item_id != click.item_id)
+            if len(others) >= _MOST_PER_WINDOW:
+                self.refused.append(Refused("crowded_window", click))
+                return False
+        held.clicks = (*others, click)
+        return True
+
+    def _notice(
+        self,
+        held: Round,
+        visitor_before: tuple[str | None, str | None] | None,
+        earlier: tuple[str, ...],
+        items: tuple[str, ...],
+    ) -> Noticed | None:
+        """A decision or an impression has joined the round: it shows `items`, after the `earlier` ones."""
+        visitor = user_id, session_id = held.visitor()
+        if earlier or len(items) > 1:
+            items = tuple([item for item in dict.fromkeys(items) if item not in earlier])
+        renamed = visitor_before is not None and visitor != visitor_before and bool(earlier or held.counted)
+        if self._note is not None and held.phase == OPEN and (items or renamed) and not is_ours(held):
+            _take_notes(held, self._note, (*earlier, *items) if renamed else items)
+        counted = held.counted
+        clicks = _count(held, held.clicks) if held.clicks else ()
+        timestamp = (held.decided or held.shown[0]).timestamp
+        if renamed and visitor_before == _NOBODY:
+            earlier_clicks = tuple(click for click in held.clicks if click.item_id in counted)
+            return Claimed(user_id, session_id, timestamp, items, clicks, earlier, earlier_clicks)
+        return Noticed(user_id, session_id, timestamp, items, clicks) if items or clicks or renamed else None
 
     def advance(self, earliest: float, latest: float) -> list[Closed]:
         """Act on the clock, which has moved. What came since it last did came between the two times."""
-        for timeline in (self._decided_at, self._opened_at, self._parked_at):
-            timeline.settle(earliest, latest)
+        for schedule in (self._decided_at, self._opened_at, self._parked_at):
+            schedule.settle(earliest, latest)
         clock = self.clock
+        complete = min(clock.clicks_complete, clock.impressions_complete)
         # Tiles may still be on their way, so impressions must be complete too, unless we hold them back.
-        complete = clock.clicks_complete
-        if len(self.open) < self._most_open:
-            complete = min(complete, clock.impressions_complete)
-        closed = self._close(complete - self._window_ms, clock.impressions_complete - self._window_ms)
-        for request_id in self._decided_at.until(clock.impressions_complete - self._decision_ms):
-            self.decisions.pop(request_id, None)
-        if self._closings and self._closings[-1][0] == _UNDATED:
-            self._closings[-1] = clock.now, self._closings[-1][1]
-        forgettable = min(clock.clicks_complete, clock.impressions_complete) - self._closed_ms
-        while self._closings and self._closings[0][0] < forgettable:
-            self._closed.difference_update(self._closings.popleft()[1])
+        closable = complete if self.open_count < self._most_open else clock.clicks_complete
+        closed = self._close(closable - self._window_ms, clock.impressions_complete - self._window_ms)
+        self._closed_at.settle(clock.now, clock.now)
+        if keys := self._decided_at.until(clock.impressions_complete - self._decision_ms):
+            self._forget_decisions(keys)
+        if keys := self._closed_at.until(complete - self._held_after_closing_ms):
+            self._rounds.drop(keys, CLOSED)
+        self._closed_ids.advance(clock.now, complete, self._closed_ms)
         return closed
 
     def flush(self) -> list[Closed]:
-        for timeline in (self._opened_at, self._parked_at):
-            timeline.settle(self.clock.now, math.inf)
+        """Close every window, as at the end of a log."""
+        for schedule in (self._opened_at, self._parked_at):
+            schedule.settle(self.clock.now, math.inf)
         return self._close(math.inf, math.inf)
 
     def _close(self, opened_by: float, parked_by: float) -> list[Closed]:
-        closed = [
-            close(window, None if window.decided else self.decisions.get(request_id), self.refused)
-            for request_id in self._opened_at.until(opened_by)
-            if (window := self.open.pop(request_id, None)) is not None
-        ]
-        if closed:
-            self._seal([slate.request_id for slate in closed])
-        for request_id in self._parked_at.until(parked_by):
-            self.refused.extend(Refused("orphan_click", click) for click in self._parked.pop(request_id, ()))
+        closed, refused = [], self.refused
+        if keys := self._opened_at.until(opened_by):
+            keys, rounds = self._rounds.close(keys)
+            closed = [close(held, refused) for held in rounds]
+            self.open_count -= len(closed)
+            self._closed_ids.add(keys)
+            self._closed_at.extend(self.clock.now, keys)
+        for key in self._parked_at.until(parked_by):
+            if (held := self._rounds.edit_in_phase(key, PARKED)) is not None:
+                refused.extend(Refused("orphan_click", click) for click in held.clicks)
+                held.phase, held.clicks = DECIDED, ()
+                if held.decided is None:
+                    self._rounds.drop([key], DECIDED)
         return closed
 
-    def _seal(self, request_ids: list[str]) -> None:
-        """Take no more feedback for these ids. The next tick dates this, since the last may be long ago."""
-        self._closed.update(request_ids)
-        if not self._closings or self._closings[-1][0] != _UNDATED:
-            self._closings.append((_UNDATED, []))
-        self._closings[-1][1].extend(request_ids)
+    def _forget_decisions(self, keys: list[int]) -> int:
+        """Let go of those that were never shown, and say how many they were."""
+        count = self._rounds.drop(keys, DECIDED)
+        for key in self._rounds.in_phase(keys, PARKED):
+            if (held := self._rounds.edit(key)) is not None and held.decided is not None:
+                held.decided, count = None, count + 1
+        self._unshown_decisions -= count
+        return count
 
-    def erase(self, user_ids: set[str]) -> None:
-        """Drop the users' decisions and windows unlearned."""
-        decided = [name for name, entry in self.decisions.items() if entry.user_id in user_ids]
-        opened = [name for name, window in self.open.items() if window.user_id in user_ids]
-        for request_id in decided + opened:
-            self.discard(request_id)
+    def _evict(self) -> None:
+        while self._unshown_decisions >= self._most_open:
+            if self._forget_decisions(self._decided_at.oldest()):
+                self.evicted_decisions += 1
+                if self.evicted_decisions % _EVICTIONS_PER_WARNING == 1:
+                    log.warning(_EVICTED, self._most_open, self.evicted_decisions)
+
+    def erase(self, user_id: str, session_ids: Collection[str] = ()) -> None:
+        """Drop unlearned the rounds that name the user, and those of these sessions that name no other."""
+        for held in self._rounds.naming([user_id, *session_ids]):
+            sources = held.sources()
+            users = {source.user_id for source in sources}
+            in_session = any(source.session_id in session_ids for source in sources)
+            if user_id in users or (in_session and users == {None}):
+                self.discard(sources[0].request_id)
 
     def discard(self, request_id: str) -> None:
-        for table in (self.decisions, self.open, self._parked):
-            table.pop(request_id, None)
-        self._seal([request_id])
+        """Drop the round unlearned, and take no more feedback for it."""
+        key = text_key(request_id, 0)
+        if (held := self._rounds.read(key)) is not None:
+            self.open_count -= held.phase == OPEN
+            self._unshown_decisions -= held.phase < OPEN and held.decided is not None
+            self._rounds.drop([key], held.phase)
+        self._closed_ids.add([key])
 
     def state(self) -> dict[str, Any]:
-        # Sorted, so that it does not show which erasures shared a scan.
-        closings = [(time, sorted(set(request_ids))) for time, request_ids in self._closings]
-        tables = (list(self.decisions.values()), self.open, self._parked, closings, self.clock)
-        timelines = (self._decided_at, self._opened_at, self._parked_at)
-        return {"tables": pack(tables), "timelines": [timeline.state() for timeline in timelines]}
+        return {
+            "clock": msgspec.to_builtins(self.clock),
+            "open": self.open_count,
+            "unshown_decisions": self._unshown_decisions,
+            "evicted_decisions": self.evicted_decisions,
+            "rounds": self._rounds.state(),
+            "schedules": {name: schedule.state() for name, schedule in self._schedules.items()},
+            "closed_ids": self._closed_ids.state(),
+        }
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        decisions, self.open, self._parked, closings, self.clock = msgspec.msgpack.decode(
-            state["tables"], type=_Tables
-        )
-        self.decisions = {decided.request_id: decided for decided in decisions}
-        self._closings.extend(closings)
-        for _, request_ids in closings:
-            self._closed.update(request_ids)
-        timelines = (self._decided_at, self._opened_at, self._parked_at)
-        for timeline, saved in zip(timelines, state["timelines"], strict=True):
-            timeline.restore(saved)
+        """Fill new windows from what `state` gave."""
+        self.clock = msgspec.convert(state["clock"], Clock)
+        self.open_count, self._unshown_decisions = state["open"], state["unshown_decisions"]
+        self.evicted_decisions = state["evicted_decisions"]
+        self._rounds.restore(state["rounds"])
+        for name, schedule in self._schedules.items():
+            schedule.restore(state["schedules"][name])
+        self._closed_ids.restore(state["closed_ids"])
 
 
-_Tables = tuple[
-    list[Decided], dict[str, Window], dict[str, tuple[Clicked, ...]], list[tuple[int, list[str]]], Clock
-]
+def _items_of(sources: tuple[Decided | Shown, ...]) -> tuple[str, ...]:
+    return tuple({item: None for source in sources for item in source.items})
+
+
+def _count(held: Round, clicks: tuple[Clicked, ...]) -> tuple[Clicked, ...]:
+    """The clicks that count from now on."""
+    known, counted = _items_of(held.sources()), held.counted
+    clicks = tuple([click for click in clicks if click.item_id in known and click.item_id not in counted])
+    held.counted += tuple([click.item_id for click in clicks])
+    return clicks
+
+
+def _notice_click(held: Round, click: Clicked) -> Noticed | None:
+    if not (clicks := _count(held, (click,))):
+        return None
+    return Noticed(*held.visitor(), (held.decided or held.shown[0]).timestamp, (), clicks)
+
+
+def _take_notes(held: Round, note: Callable[[Closed], bytes], items: tuple[str, ...]) -> None:
+    slate = slate_of(held)
+    if not set(items).isdisjoint(slate.items):
+        slate = part_of(slate, items)
+        if notes := note(slate):
+            rows = zip(slate.items, rows_of(notes, len(slate.items)), strict=True)
+            held.notes = tuple((dict(held.notes) | dict(rows)).items())
 
 
 def _repeats(shown: Shown, earlier: Shown) -> bool:

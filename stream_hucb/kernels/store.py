@@ -1,6 +1,7 @@
 """A NamedTuple of arrays for kernels, which Python grows and saves."""
 
 import math
+import weakref
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -8,6 +9,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 _CACHE_LINE = 64
+# A smaller array is simply copied.
+_WORTH_ADOPTING_BYTES = 1 << 16
+# By the id of each array that `adoptable` gave out: the larger array that it begins.
+_with_room: dict[int, NDArray[Any]] = {}
 
 
 def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -16,6 +21,21 @@ def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     memory = np.zeros(size + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE
     return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def adoptable(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros to load a state into. `Store.restore` keeps them without a copy, and they have room to grow."""
+    if math.prod(shape) * np.dtype(dtype).itemsize < _WORTH_ADOPTING_BYTES:
+        return zeros(shape, dtype)
+    whole = zeros((_capacity_for(shape[0]), *shape[1:]), dtype)
+    array = whole[: shape[0]]
+    _with_room[id(array)] = whole
+    weakref.finalize(array, _with_room.pop, id(array), None)
+    return array
+
+
+def _capacity_for(rows: int) -> int:
+    return max(2 * rows, 16)  # rows cost no memory until they are written
 
 
 class Store[T: NamedTuple]:
@@ -42,8 +62,8 @@ class Store[T: NamedTuple]:
     def reserve(self, axis: str, rows: int) -> None:
         if rows <= self._capacity[axis]:
             return
-        # Rows cost no memory until they are written.
-        self._capacity[axis] = capacity = max(2 * rows, 16)
+        self._capacity[axis] = capacity = _capacity_for(rows)
+        # A field at a time, so that only one is ever held twice.
         for field in self._fields[axis]:
             old = getattr(self.data, field)
             new = zeros((capacity, *old.shape[1:]), old.dtype)
@@ -57,7 +77,12 @@ class Store[T: NamedTuple]:
         for axis, rows in state["rows"].items():
             self.fit(axis, rows)
         for field in self._saved:
-            self._in_use(field)[...] = state["arrays"][field]
+            saved, own = state["arrays"][field], getattr(self.data, field)
+            whole = _with_room.pop(id(saved), None) if field in self._axis_of else None
+            if whole is not None and (whole.shape, whole.dtype) == (own.shape, own.dtype):
+                self.data = self.data._replace(**{field: whole})
+            else:
+                self._in_use(field)[...] = saved
 
     def _in_use(self, field: str) -> NDArray[Any]:
         array: NDArray[Any] = getattr(self.data, field)

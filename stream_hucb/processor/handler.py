@@ -70,7 +70,7 @@ class Handler:
         return None
 
     def _request(self, request: Request, now: int | None) -> Handled:
-        earlier = self._state.windows.decisions.get(request.request_id)
+        earlier = self._state.windows.decision(request.request_id)
         if earlier is not None:
             # The answer names its user, and must not go to another.
             if earlier.user_id != request.user_id:

@@ -1,5 +1,6 @@
 """The public face of the state machine. It does no I/O but `save` and `load`, and is not thread-safe."""
 
+import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any, BinaryIO, Self
 
 from stream_hucb.config import Config
 from stream_hucb.errors import UserError
-from stream_hucb.events import Decision, Event, Node, Output, Rejected, Request
+from stream_hucb.events import Decision, Event, Output, Rejected, Request
 from stream_hucb.feedback import Closed, Refused, outcome_of
 from stream_hucb.graph.graph import Graph
 from stream_hucb.processor.decider import decision_of
@@ -16,7 +17,9 @@ from stream_hucb.processor.rehearsal import rehearsal
 from stream_hucb.processor.state import State
 from stream_hucb.ranking.draw import Slates
 from stream_hucb.storage import snapshot
-from stream_hucb.storage.entries import Entry, Flushed, NodeChanged
+from stream_hucb.storage.entries import Entry, Flushed
+from stream_hucb.storage.migrations.windows import windows_from_format_1
+from stream_hucb.storage.snapshot import Part
 
 
 class Processor:
@@ -51,7 +54,7 @@ class Processor:
 
     @property
     def open_windows(self) -> int:
-        return len(self._state.windows.open)
+        return self._state.windows.open_count
 
     @property
     def graph(self) -> Graph:
@@ -67,21 +70,12 @@ class Processor:
         """Handle each event, and apply its entry at once."""
         outputs: list[Output] = []
         handlers, state = self._handler.by_type, self._state
-        erasing = False
-        try:
-            for event in events:
-                if erasing and type(event) is not Node:
-                    state.finish_erasures()
-                output, entry = handlers.get(type(event), _not_an_event)(event, None)
-                if output is not None:
-                    outputs.append(output)
-                if entry is not None:
-                    erasing = type(entry) is NodeChanged
-                    if results := state.apply_one(entry):
-                        outputs += _outputs(results)
-        finally:
-            if erasing:
-                state.finish_erasures()
+        for event in events:
+            output, entry = handlers.get(type(event), _not_an_event)(event, None)
+            if output is not None:
+                outputs.append(output)
+            if entry is not None and (results := state.apply_one(entry)):
+                outputs += _outputs(results)
         return outputs
 
     def flush(self) -> list[Output]:
@@ -142,15 +136,27 @@ class Processor:
 
     def digest(self) -> str:
         """Equal for equal states."""
-        return snapshot.digest(self._state.state())
+        return snapshot.digest(self._parts()[1:])
 
     def snapshot(self) -> bytes:
-        return snapshot.encode({"settings": self.config.processor_settings(), "state": self._state.state()})
+        self.write(file := io.BytesIO())
+        return file.getvalue()
+
+    def _parts(self) -> list[Part]:
+        return [Part("settings", 1, self.config.processor_settings()), Part("state", 1, self._state.state())]
 
     @classmethod
     def restore(cls, data: bytes, config: Config | None = None) -> Self:
         """From a snapshot's bytes, with its own settings or with a `config` that fits what it learned."""
-        saved = snapshot.decode(data)
+        return cls.read(io.BytesIO(data), config)
+
+    @classmethod
+    def read(cls, file: BinaryIO, config: Config | None = None) -> Self:
+        """From an open file or pipe that holds a snapshot."""
+        saved = {part.name: part.state for part in snapshot.read(file)}
+        if "format 1" in saved:
+            saved = saved["format 1"]
+            saved["state"]["windows"] = windows_from_format_1(saved["state"]["windows"])
         stored = Config.model_validate(saved["settings"])
         if config is None and (stored.policy.oracle or stored.policy.kind == "custom"):
             raise UserError(
@@ -166,12 +172,7 @@ class Processor:
 
     def write(self, file: BinaryIO) -> None:
         """Write a snapshot to an open file or pipe."""
-        file.write(self.snapshot())
-
-    @classmethod
-    def read(cls, file: BinaryIO, config: Config | None = None) -> Self:
-        """From an open file or pipe that holds a snapshot."""
-        return cls.restore(file.read(), config)
+        snapshot.write(file, self._parts())
 
     def status(self) -> dict[str, Any]:
         """How the deployment is doing, in plain values."""
@@ -182,12 +183,13 @@ class Processor:
         }
 
     def save(self, path: str | Path) -> None:
-        snapshot.write_atomically(path, self.snapshot())
+        snapshot.save(path, self._parts())
 
     @classmethod
     def load(cls, path: str | Path, config: Config | None = None) -> Self:
         try:
-            return cls.restore(Path(path).read_bytes(), config)
+            with open(path, "rb") as file:
+                return cls.read(file, config)
         except UserError as error:
             raise type(error)(f"{path}: {error}") from None
 

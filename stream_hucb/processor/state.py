@@ -11,8 +11,8 @@ from typing import Any
 
 from stream_hucb.config import Config
 from stream_hucb.config.meta_paths import ITEM, USER
-from stream_hucb.feedback import Closed, Refused
-from stream_hucb.feedback.rounds import Window
+from stream_hucb.feedback import Claimed, Closed, Refused
+from stream_hucb.feedback.joining import OPEN, Round
 from stream_hucb.feedback.seen import Seen
 from stream_hucb.feedback.windows import Windows
 from stream_hucb.processor.model import Model
@@ -41,13 +41,11 @@ _LONG_AGO_MS = 2**40
 class State:
     def __init__(self, config: Config) -> None:
         self.model = Model(config)
-        self.windows = Windows(config.feedback)
+        self.windows = Windows(config.feedback, self.model.graph.items)
         self._feedback = config.feedback
         self.seen = Seen(config)
         self.position = 0
         self.counts: Counter[str] = Counter()
-        # Finding a user's windows takes a scan, so a run of erasures shares one.
-        self._erased: set[str] = set()
         self._appliers: dict[type, Callable[[Any], list[Closed] | None]] = {
             Started: lambda _: None,
             NodeChanged: self._change_node,
@@ -71,13 +69,9 @@ class State:
         for entry in entries:
             if found := self.apply_one(entry):
                 results += found
-        self.finish_erasures()
         return results
 
     def apply_one(self, entry: Entry) -> list[Closed] | list[Closed | Refused] | None:
-        """Call `finish_erasures` before the state is next read."""
-        if self._erased and type(entry) is not NodeChanged:
-            self.finish_erasures()
         self.position += 1
         closed = self._appliers[type(entry)](entry)
         refused = self.windows.refused
@@ -88,14 +82,9 @@ class State:
         refused.clear()
         return results
 
-    def finish_erasures(self) -> None:
-        if self._erased:
-            self.windows.erase(self._erased)
-            self._erased.clear()
-
     def _change_node(self, change: NodeChanged) -> None:
         if self.model.change_node(change):
-            self._erased.add(change.node_id)
+            self.windows.erase(change.node_id, ())
             self.seen.forget(change.node_id)
 
     def _change_edge(self, change: EdgeChanged) -> None:
@@ -111,9 +100,11 @@ class State:
             self._change_edge(EdgeChanged(USER, act.user_id, ITEM, act.item_id, act.timestamp, 1.0, False))
 
     def _notice(self, noticed: Noticed) -> None:
-        if noticed.user_id is not None and not self.model.is_erased(noticed.user_id):
-            shown = Shown("", noticed.user_id, 0, 0, noticed.shown)
-            self.seen.note_shown(Window(None, (shown,), noticed.clicks))
+        if self.seen.enabled and noticed.user_id is not None and not self.model.is_erased(noticed.user_id):
+            items, clicks = noticed.shown, noticed.clicks
+            if isinstance(noticed, Claimed):  # these have counted for their items, but for no user
+                items, clicks = noticed.earlier_shown + items, noticed.earlier_clicks + clicks
+            self.seen.note_shown(Round(OPEN, None, (Shown("", noticed.user_id, 0, 0, items),), clicks))
 
     def _learn_from_log(self, slate: Closed) -> None:
         if not self.model.is_erased(slate.user_id):
@@ -122,26 +113,28 @@ class State:
     def _restart(self, _: Restarted) -> None:
         self.learn(self.windows.flush())
         self.model.graph.similarity.finish()
-        self.windows, self.position = Windows(self._feedback), 0
+        self.windows, self.position = Windows(self._feedback, self.model.graph.items), 0
         self.counts.clear()
 
     def _decide(self, decided: Decided) -> None:
         self.counts["decisions"] += 1
         if self.model.is_erased(decided.user_id):
             self.windows.discard(decided.request_id)
-        elif (window := self.windows.decide(decided)) is not None and self.seen.enabled:
-            self.seen.note_shown(window)
+        elif (noticed := self.windows.decide(decided)) is not None:
+            self._notice(noticed)
+        if self.windows.evicted_decisions:
+            self.counts["evicted_decisions"] = self.windows.evicted_decisions
 
     def _show(self, shown: Shown) -> None:
         if self.model.is_erased(shown.user_id):
             self.windows.discard(shown.request_id)
             self.windows.refused.append(Refused("erased_user", shown))
-        elif (window := self.windows.show(shown)) is not None and self.seen.enabled:
-            self.seen.note_shown(window)
+        elif (noticed := self.windows.show(shown)) is not None:
+            self._notice(noticed)
 
     def _click(self, click: Clicked) -> None:
-        if (window := self.windows.click(click)) is not None and self.seen.enabled:
-            self.seen.note_clicks(window)
+        if (noticed := self.windows.click(click)) is not None:
+            self._notice(noticed)
 
     def _tick(self, entry: Ticked) -> list[Closed]:
         clock = self.windows.clock

@@ -12,7 +12,7 @@ import msgspec
 
 from stream_hucb.events import Impression
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Leaves room for the rest of an entry in a record of 1 MiB.
 MAX_DETAILS_BYTES = 700_000
 

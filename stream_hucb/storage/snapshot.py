@@ -1,97 +1,74 @@
-"""The snapshot file: a state of plain values and arrays, versioned and checksummed, with no pickle.
+"""The snapshot file: named parts that each have a version, checksummed, with no pickle.
 
-    magic (8 bytes) | format version (4, big-endian) | Zstandard frame | SHA-256 of all before it (32)
+    magic (8 bytes) | format version (4, big-endian) | blocks (blocks.py)
 
-The frame holds a length (8), a MessagePack document of that length, then each array's bytes. In the
-document an array is extension 1: its dtype and shape.
+The blocks hold one value (values.py) for each part: the list of its name, its version and its state. A part
+begins a new block. Nothing seeks, so a pipe will do for a file.
 """
 
-import hashlib
-import io
-import math
 import os
 import struct
 import tempfile
-from collections.abc import Iterator
-from compression import zstd
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
-import msgspec
-import numpy as np
-from numpy.typing import NDArray
 from xxhash import xxh3_128
 
 from stream_hucb.errors import UserError
+from stream_hucb.storage.blocks import BlockReader, BlockWriter, SnapshotError, read_up_to
 from stream_hucb.storage.entries import FORMAT_VERSION
+from stream_hucb.storage.migrations import container
+from stream_hucb.storage.values import pieces_of, read_value
+
+__all__ = ["Part", "SnapshotError", "digest", "read", "require_replaceable", "save", "write"]
 
 _MAGIC = b"HUCBSNAP"
 _HEADER = struct.Struct(">8sI")
-_LENGTH = struct.Struct(">Q")
-_CHECKSUM_BYTES = 32
-_ARRAY = 1
 
 
-class SnapshotError(UserError):
-    """The bytes are not a whole snapshot that this release can read."""
+class Part(NamedTuple):
+    name: str
+    version: int
+    # Plain values and NumPy arrays. Tuples come back as lists.
+    state: Any
 
 
-def _pieces(state: dict[str, Any]) -> Iterator[bytes | memoryview]:
-    arrays: list[NDArray[Any]] = []
-
-    def describe(array: NDArray[Any]) -> msgspec.msgpack.Ext:
-        if not isinstance(array, np.ndarray) or array.dtype.hasobject:
-            raise TypeError(f"a snapshot holds plain values and numeric arrays, not {type(array).__name__}")
-        arrays.append(array)
-        return msgspec.msgpack.Ext(_ARRAY, msgspec.msgpack.encode([array.dtype.str, array.shape]))
-
-    document = msgspec.msgpack.encode(state, enc_hook=describe)
-    yield _LENGTH.pack(len(document))
-    yield document
-    for array in arrays:
-        yield np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+def write(file: BinaryIO, parts: Iterable[Part]) -> None:
+    blocks = BlockWriter(file, _HEADER.pack(_MAGIC, FORMAT_VERSION))
+    for part in parts:
+        for piece in pieces_of(part):
+            blocks.write(piece)
+        blocks.end_block()
+    blocks.end()
 
 
-def digest(state: dict[str, Any]) -> str:
-    hasher = xxh3_128()
-    for piece in _pieces(state):
-        hasher.update(piece)
-    return hasher.hexdigest()
+def read(file: BinaryIO) -> Iterator[Part]:
+    """The parts, each checked and read only when it is asked for. Their arrays are the caller's to keep.
 
-
-def encode(state: dict[str, Any]) -> bytes:
-    output = io.BytesIO()
-    output.write(_HEADER.pack(_MAGIC, FORMAT_VERSION))
-    with zstd.ZstdFile(output, "w", level=1) as frame:
-        for piece in _pieces(state):
-            frame.write(piece)
-    output.write(hashlib.sha256(output.getbuffer()).digest())
-    return output.getvalue()
-
-
-def verify(data: bytes) -> None:
-    """Raise SnapshotError unless the bytes are whole."""
-    if len(data) < _HEADER.size or not data.startswith(_MAGIC):
+    Only a caller that reads to the end knows that no part is missing. A file of format 1 is one part.
+    """
+    header = read_up_to(file, _HEADER.size)
+    if len(header) < _HEADER.size or not header.startswith(_MAGIC):
         raise SnapshotError("this is not a stream-hucb snapshot")
-    if hashlib.sha256(memoryview(data)[:-_CHECKSUM_BYTES]).digest() != data[-_CHECKSUM_BYTES:]:
-        raise SnapshotError("the snapshot is damaged or cut short: its checksum does not match")
-    _, version = _HEADER.unpack_from(data)
-    if version != FORMAT_VERSION:
+    _, version = _HEADER.unpack(header)
+    if version > FORMAT_VERSION:
         raise SnapshotError(f"the snapshot has format {version}, from a later release; upgrade stream-hucb")
+    if version == 1:
+        yield Part(container.PART_NAME, 1, container.read_format_1(header, file.read()))
+        return
+    blocks = BlockReader(file, header)
+    while blocks.has_more():
+        yield Part(*read_value(blocks))
 
 
-def decode(data: bytes) -> dict[str, Any]:
-    verify(data)
-    frame = zstd.ZstdFile(io.BytesIO(data[_HEADER.size : -_CHECKSUM_BYTES]))
-    document = frame.read(_LENGTH.unpack(frame.read(_LENGTH.size))[0])
-
-    def read_array(_: int, description: memoryview) -> NDArray[Any]:
-        dtype, shape = msgspec.msgpack.decode(description)
-        content = frame.read(math.prod(shape) * np.dtype(dtype).itemsize)
-        return np.frombuffer(content, dtype).reshape(shape)
-
-    state: dict[str, Any] = msgspec.msgpack.decode(document, ext_hook=read_array)
-    return state
+def digest(parts: Iterable[Part]) -> str:
+    """Equal for equal parts."""
+    hasher = xxh3_128()
+    for part in parts:
+        for piece in pieces_of(part):
+            hasher.update(piece)
+    return hasher.hexdigest()
 
 
 def require_replaceable(path: Path) -> None:
@@ -102,7 +79,7 @@ def require_replaceable(path: Path) -> None:
                 raise UserError(f"{path} exists and is not a snapshot: remove it, or name another file")
 
 
-def write_atomically(path: str | Path, data: bytes) -> None:
+def save(path: str | Path, parts: Iterable[Part]) -> None:
     """Replace the file in one step: a crash or a full disk leaves the old one whole."""
     path = Path(path).resolve()
     try:
@@ -111,7 +88,7 @@ def write_atomically(path: str | Path, data: bytes) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
     try:
         with open(descriptor, "wb") as file:
-            file.write(data)
+            write(file, parts)
             file.flush()
             os.fsync(file.fileno())
         if path.exists():

@@ -134,7 +134,7 @@ def test_requests_that_nobody_sees_teach_nothing_and_memory_levels_off(ticking):
             for number in range(start, start + 1000)
         )
         played.process([tick(start / 10)] * ticking)
-        held.append(len(played._state.windows.decisions))
+        held.append(played._state.windows._unshown_decisions)
     assert held[-1] == held[50] <= 20_000
     assert played.counts["slates"] == len(played.graph.users) == 0
 

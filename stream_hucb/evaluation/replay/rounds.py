@@ -9,8 +9,7 @@ from stream_hucb.config.core import PolicyKind
 from stream_hucb.evaluation.logs.rounds import shown_and_rewarded
 from stream_hucb.events import Click, Edge, Impression, Node, Outcome, Rejected, Request, parse_event, reject
 from stream_hucb.events.models import unchecked
-from stream_hucb.feedback import Closed
-from stream_hucb.feedback.rounds import Window, close
+from stream_hucb.feedback import Closed, joining
 from stream_hucb.storage.entries import Clicked, Decided, Shown
 
 JUDGED = "judged"
@@ -110,7 +109,7 @@ def parts_of(outcome: Outcome) -> tuple[Request, Closed] | Rejected | None:
     clicks = tuple(Clicked(e.request_id, e.item_id, at, at, e.reward) for e in events if type(e) is Click)
     if not shown:
         return None
-    slate = close(Window(None, shown, clicks), None, [])
+    slate = joining.close(joining.Round(joining.OPEN, None, shown, clicks), [])
     if slate.policy in _OUR_POLICIES:
         slate.votes = ()
     return request, slate

@@ -29,10 +29,9 @@ from stream_hucb.events import (
 )
 from stream_hucb.events.models import unchecked
 from stream_hucb.feedback import Closed
-from stream_hucb.feedback.rounds import Window
 from stream_hucb.feedback.windows import Windows
 from stream_hucb.files.event_files import ExportedEdge, ExportedNode, ExportedTick
-from stream_hucb.storage.entries import Clicked, Decided, Details, Shown, pack
+from stream_hucb.storage.entries import Clicked, Decided, Details, Noticed, Shown, pack
 
 _BATCH = 256
 _NO_DETAILS = pack(Details())
@@ -166,13 +165,14 @@ class Timeline:
             self._held.append(found)
         return found
 
-    def _opened(self, request_id: str, at: int, window: Window) -> Round:
+    def _opened(self, request_id: str, at: int, noticed: Noticed | None) -> Round:
         found = self._round(request_id, at)
         if not found.is_open:
             found.is_open = True
             if self._showings and not found.was_seen:
                 found.was_seen = True
-                self._held.append(Showing(found.request_id, True, [click.item_id for click in window.clicks]))
+                clicked = [click.item_id for click in noticed.clicks] if noticed else []
+                self._held.append(Showing(found.request_id, True, clicked))
         return found
 
     def _request(self, request: Request) -> None:
@@ -194,22 +194,24 @@ class Timeline:
         if self._held[-1] is found:
             self._held += [*self._journal.until(version), self._held.pop()]
         found.decided = found.decided or decided
-        if (window := self._windows.decide(decided)) is not None:
-            self._opened(name, at, window)
-        elif (window := self._windows.open.get(name)) and window.decided is None:
-            window.decided = found.decided  # another machine's clock dated the impression first
+        noticed = self._windows.decide(decided)
+        if self._windows.is_open(name):
+            self._opened(name, at, noticed)
 
     def _impression(self, event: Impression) -> None:
         self._has_impressions = True
-        if event.items and (window := self._windows.show(Shown.of(event, event.timestamp))) is not None:
-            found = self._opened(event.request_id, event.timestamp, window)
+        if not event.items:
+            return
+        noticed = self._windows.show(Shown.of(event, event.timestamp))
+        if self._windows.is_open(event.request_id):
+            found = self._opened(event.request_id, event.timestamp, noticed)
             if event.candidates is not None or event.context:
                 found.impression = found.impression or event
 
     def _click(self, click: Click) -> None:
         name, time = click.request_id, click.timestamp
-        window = self._windows.click(Clicked(name, click.item_id, time, time, click.reward))
-        if self._showings and window is not None:
+        noticed = self._windows.click(Clicked(name, click.item_id, time, time, click.reward))
+        if self._showings and noticed is not None:
             self._held.append(Showing(name, False, [click.item_id]))
 
     def _outcome(self, outcome: Outcome) -> None:

@@ -1,0 +1,1 @@
+"""The only code that knows earlier formats. It turns what they stored into today's state."""
