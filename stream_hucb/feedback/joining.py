@@ -265,7 +265,7 @@ class _Tile(NamedTuple):
 
 
 def _merge(impressions: tuple[Shown, ...], decided: Decided | None) -> Shown:
-    """The tiles of several impressions as one. Tiles that claim one position line up in the decision's order."""
+    """One impression from several. Tiles that claim one position line up in the decision's order."""
     ranks = {} if decided is None else {item: rank for rank, item in enumerate(decided.items)}
     tiles = [
         _Tile(position, ranks.get(item, MAX_SLOTS), item, probability, marginal)

@@ -5,7 +5,7 @@ arrive first. A click that comes before its impression is parked. A closed round
 answer a repeated request and to say whose a late click is. Everything here expires.
 
 What a visitor saw or clicked does not wait for the window: `decide`, `show` and `click` report it as a
-`Noticed`, once for each round and item. A click is reported as soon as its item is known to have been shown or
+`Noticed`, once for each round and item. A click is reported as soon as its item is known to be shown or
 decided. If nobody knows yet whose the round is, the report names no visitor, and a `Claimed` follows.
 """
 

@@ -48,12 +48,12 @@ def pieces_of(value: Any) -> Pieces:
         yield _HEAD.pack(_BYTES, len(value))
         yield memoryview(value)
     elif isinstance(value, list | tuple):
-        yield from _list_pieces(batched(value, _RUN_LENGTH))
+        yield from _list_pieces(batched(value, _RUN_LENGTH, strict=False))
     elif isinstance(value, LazyList):
-        yield from _list_pieces(batched(value, 1))
+        yield from _list_pieces(batched(value, 1, strict=False))
     elif isinstance(value, dict):
         yield _HEAD.pack(_DICT, 0)
-        for keys in batched(value, _RUN_LENGTH):
+        for keys in batched(value, _RUN_LENGTH, strict=False):
             yield _packed(_PLAIN, dict.fromkeys(keys))
             yield from pieces_of([value[key] for key in keys])
         yield _HEAD.pack(_END, 0)

@@ -1,3 +1,5 @@
+import io
+
 """What an operator sees of a real worker process."""
 
 import json
@@ -6,7 +8,7 @@ import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
 from stream_hucb.kafka.journal.snapshot_topic import SnapshotTopic
-from stream_hucb.storage.snapshot import decode
+from stream_hucb.storage.snapshot import read
 from tests.kafka.deployment import eventually, now
 from tests.kafka.traffic import graph, request
 
@@ -99,7 +101,7 @@ def test_a_misspelt_input_topic_is_named_rather_than_made(deployment):
 def test_an_erased_user_leaves_the_journal_and_the_snapshots(deployment):
     def stored():
         with SnapshotTopic(deployment.config) as store:
-            states = [repr(decode(store.read(each))).encode() for each in store.manifests()]
+            states = [repr([*read(io.BytesIO(store.read(each)))]).encode() for each in store.manifests()]
         return any(
             b"private-slate" in value for value in states + [m.value() for m in deployment.read("journal")]
         )
