@@ -1,7 +1,6 @@
-import io
-
 """What an operator sees of a real worker process."""
 
+import io
 import json
 
 import pytest
