@@ -1,15 +1,15 @@
 """Two decorators over Numba.
 
 Kernels allocate nothing and count no references: they work in the arrays that they are given, which makes
-a call from Python cost a fraction of a microsecond even with a NamedTuple of many arrays.
+a call from Python cost a fraction of a microsecond.
 """
 
 import inspect
 import logging
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, wraps
 from pathlib import Path
+from types import CodeType
 from typing import Any, cast
 
 import numba
@@ -24,13 +24,12 @@ Singles = NDArray[np.float32]
 Ints = NDArray[np.int32]
 Longs = NDArray[np.int64]
 Flags = NDArray[np.uint8]
+Records = NDArray[Any]  # of a structured dtype
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 _COMPILING = "Compiling for this machine. It happens once, and takes up to a minute."
 _COMPILING_UNCACHED = "Compiling, for up to a minute. A writable NUMBA_CACHE_DIR would keep the result."
-_ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(r"^from (stream_hucb\.(?:kernels|graph|policies)[\w.]*) import", re.MULTILINE)
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
@@ -49,8 +48,6 @@ def entry_point[F: Callable[..., Any]](function: F) -> F:
     Arguments are positional. Nothing checks them after the first call: arrays must keep their dtype, their
     number of dimensions and C order.
     """
-    # Numba's cache notices a change to this function's file only, not to the kernels that it calls.
-    function.__qualname__ += "_" + _fingerprint(Path(function.__code__.co_filename))
     compiled: Any = None
 
     @wraps(function)
@@ -66,9 +63,11 @@ def entry_point[F: Callable[..., Any]](function: F) -> F:
 def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     parameters = inspect.signature(function).parameters.values()
     signature = tuple(
-        _SCALARS.get(parameter.annotation) or numba.typeof(argument)
+        _SCALARS.get(parameter.annotation) or getattr(argument, "numba_type", None) or numba.typeof(argument)
         for parameter, argument in zip(parameters, arguments, strict=True)
     )
+    # Numba's cache notices a change to this function's file only, not to the kernels that it calls.
+    function.__qualname__ += "_" + fingerprint(function)
     dispatcher, notice = numba.njit(**_OPTIONS)(function), _COMPILING
     try:
         dispatcher.enable_caching()
@@ -94,9 +93,32 @@ def _announce(notice: str) -> None:
     logging.getLogger(__name__).info(notice)
 
 
+def fingerprint(function: Callable[..., Any]) -> str:
+    """Changes with the file of any kernel that the function reaches, and with any constant that one reads."""
+    parts = {_source(Path(__file__).with_name("pinned.py"))}
+    waiting, met = [function], {id(function)}
+    while waiting:
+        reached = waiting.pop()
+        parts.add(_source(Path(reached.__code__.co_filename)))
+        for name, value in _names_read(reached):
+            value = getattr(value, "_defn", value)  # an intrinsic's function
+            if not inspect.isfunction(value):
+                parts.add(f"{name}={value!r}" if isinstance(value, int | float | tuple) else "")
+            elif id(value) not in met and value.__module__.partition(".")[0] not in ("numba", "numpy"):
+                met.add(id(value))
+                waiting.append(value)
+    return xxh3_64_hexdigest("".join(sorted(parts)).encode())[:8]
+
+
+def _names_read(function: Callable[..., Any]) -> Iterator[tuple[str, Any]]:
+    codes = [function.__code__]
+    for code in codes:
+        codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+        yield from ((name, function.__globals__[name]) for name in code.co_names if name in function.__globals__)
+    cells = [cell.cell_contents for cell in function.__closure__ or ()]
+    yield from zip(function.__code__.co_freevars, cells, strict=True)
+
+
 @cache
-def _fingerprint(path: Path) -> str:
-    source = path.read_text(encoding="utf-8")
-    modules = (_ROOT / f"{module.replace('.', '/')}.py" for module in _IMPORT.findall(source))
-    imported = "".join(_fingerprint(module) for module in modules if module.exists())
-    return xxh3_64_hexdigest((source + imported).encode())[:8]
+def _source(path: Path) -> str:
+    return xxh3_64_hexdigest(path.read_bytes())

@@ -12,6 +12,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 8
+# The tile that `multiply` fills.
+ROWS, WIDTH = 4, 32
 
 
 def padded(length: int) -> int:
@@ -21,10 +23,10 @@ def padded(length: int) -> int:
 class _Lanes:
     """Emits the instructions for vectors of one precision."""
 
-    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any, lanes: int = LANES) -> None:
         self.context, self.builder = context, builder
         self.dtype = signature.args[0].dtype
-        self.vector = ir.VectorType(context.get_value_type(self.dtype), LANES)
+        self.vector = ir.VectorType(context.get_value_type(self.dtype), lanes)
         self.values = [
             context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else value
             for kind, value in zip(signature.args, arguments, strict=True)
@@ -36,7 +38,7 @@ class _Lanes:
 
     def address(self, data: Any, offset: Any) -> Any:
         pointer = self.builder.gep(data, [offset])
-        return self.builder.bitcast(pointer, ir.VectorType(data.type.pointee, LANES).as_pointer())
+        return self.builder.bitcast(pointer, ir.VectorType(data.type.pointee, self.vector.count).as_pointer())
 
     def load(self, data: Any, offset: Any) -> Any:
         value = self.builder.load(self.address(data, offset), align=4)
@@ -52,7 +54,7 @@ class _Lanes:
     def spread(self, scalar: Any, kind: Any) -> Any:
         scalar = self.context.cast(self.builder, scalar, kind, self.dtype)
         first = self.builder.insert_element(self.vector(None), scalar, ir.IntType(32)(0))
-        return self.builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+        return self.builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), self.vector.count)(None))
 
     def multiply_add(self, total: Any, first: Any, second: Any) -> Any:
         fused = ("contract",)
@@ -116,6 +118,32 @@ def _mix(_: Any, target: Any, table: Any, rows: Any, weights: Any) -> Any:
     return types.void(target, table, rows, weights), emit
 
 
+def _multiply(_: Any, target: Any, rows: Any, matrix: Any) -> Any:
+    """target = rows × matrix, in float32. `target` and `rows` have ROWS rows; `target` is WIDTH wide.
+
+    Only the first len(matrix) columns of `rows` are read. All sums stay in registers.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = _Lanes(context, builder, signature, arguments, WIDTH)
+        product, left, right = lanes.values
+        word = left.nitems.type
+        left_stride, right_stride, stride = (
+            builder.udiv(builder.extract_value(array.strides, 0), word(4)) for array in (left, right, product)
+        )
+        totals = [cgutils.alloca_once_value(builder, lanes.vector(None)) for _ in range(ROWS)]
+        with cgutils.for_range(builder, builder.extract_value(right.shape, 0)) as loop:
+            weights = lanes.load(right.data, builder.mul(loop.index, right_stride))
+            for row, total in enumerate(totals):
+                place = builder.add(builder.mul(left_stride, word(row)), loop.index)
+                factor = lanes.spread(builder.load(builder.gep(left.data, [place])), rows.dtype)
+                lanes.accumulate(total, factor, weights)
+        for row, total in enumerate(totals):
+            lanes.store(builder.load(total), builder.mul(stride, word(row)))
+
+    return types.void(target, rows, matrix), emit
+
+
 def _prefetch(_: Any, array: Any) -> Any:
     """Ask for the cache line at the start of `array`, without waiting for it."""
 
@@ -132,4 +160,5 @@ def _prefetch(_: Any, array: Any) -> Any:
 dot = intrinsic(_dot)
 add_scaled = intrinsic(_add_scaled)
 mix = intrinsic(_mix)
+multiply = intrinsic(_multiply)
 prefetch = intrinsic(_prefetch)
