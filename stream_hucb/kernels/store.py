@@ -3,10 +3,13 @@
 import math
 import weakref
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from stream_hucb.kernels.pinned import Pinned, pin
 
 _CACHE_LINE = 64
 # A smaller array is simply copied.
@@ -52,6 +55,16 @@ class Store[T: NamedTuple]:
         self._axis_of = {field: axis for axis, fields in self._fields.items() for field in fields}
         self._capacity = dict.fromkeys(axes, 0)
         self._saved = tuple(saved)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "data" and "pinned" in self.__dict__:
+            cast(Pinned, self.pinned).point_at(value)
+
+    @cached_property
+    def pinned(self) -> T:
+        """`data` for kernels, as one pointer that stays right as the arrays grow."""
+        return pin(self.data)
 
     def fit(self, axis: str, rows: int) -> None:
         """Have at least `rows` rows in use along `axis`."""
