@@ -11,7 +11,7 @@ from statistics import mean
 from benchmarks.replay_speed import ROUND_MILLISECONDS, write_ours
 from stream_hucb import Config
 from stream_hucb.evaluation.replay import Log, replay
-from stream_hucb.evaluation.replay.results import Finding
+from stream_hucb.evaluation.replay.results import PolicyResult
 from stream_hucb.simulation.dataset import Dataset
 from stream_hucb.simulation.embedded import EmbeddedAgent, configure
 from stream_hucb.simulation.loop import play
@@ -29,7 +29,7 @@ def closed_loop(dataset: Dataset, kind: str, rounds: int, seed: int) -> float:
     return float(play(world, EmbeddedAgent(world, config)).mean())
 
 
-def replayed(dataset: Dataset, seed: int) -> list[Finding]:
+def replayed(dataset: Dataset, seed: int) -> list[PolicyResult]:
     logged = PoolWorld(dataset, "uniform", seed)
     # The closed loop's feedback waits for half a batch on average; one logged round in 25 is accepted.
     delay = logged.feedback_every / 2 * CANDIDATES * ROUND_MILLISECONDS / 1000

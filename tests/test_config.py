@@ -18,7 +18,7 @@ def test_the_environment_overrides_the_file_key_by_key(written, monkeypatch):
     monkeypatch.setenv("STREAM_HUCB_POLICY__META_PATHS", '["user > user > item"]')
     policy = load_config(written('[policy]\r\nkind = "c3ucb"\r\nexploration = 0.1', "utf-8-sig")).policy
     assert (policy.kind, policy.exploration, policy.meta_paths) == ("c3ucb", 0.5, ("user>user>item",))
-    assert Config().policy.exploration == 0.02
+    assert Config().policy.exploration == 0.004
 
 
 @pytest.mark.parametrize(

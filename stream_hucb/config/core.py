@@ -55,7 +55,7 @@ class PolicySettings(Section):
     kind: PolicyKind = "fused"
     meta_paths: tuple[str, ...] = Field((), max_length=32)
     feature_dimensions: int = Field(0, ge=0, le=128)
-    exploration: Share = 0.02
+    exploration: Share = 0.004
     half_life_seconds: Seconds | None = None
     position_discount: float = Field(1.0, gt=0, le=1)
     objective: Literal["disjunctive", "conjunctive"] = "disjunctive"

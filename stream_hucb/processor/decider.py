@@ -18,6 +18,7 @@ from stream_hucb.ranking.draw import (
     Oracle,
     OracleSlates,
     Slates,
+    slot_exploration,
 )
 from stream_hucb.storage.entries import Decided, Details, pack
 
@@ -63,9 +64,10 @@ class Decider:
         if request.item_features:
             query.features = model.features(names, request.item_features)
         scores, weights = model.score(query)
+        exploration = slot_exploration(self._exploration, request.k)
         if self._oracle is None:
-            return Slates(names, scores, weights, self._exploration)
-        return OracleSlates(names, scores, weights, self._exploration).consult(self._oracle, request)
+            return Slates(names, scores, weights, exploration)
+        return OracleSlates(names, scores, weights, exploration).consult(self._oracle, request)
 
     def decide(self, request: Request, at: int) -> Decided:
         key = self.key(request)

@@ -21,10 +21,12 @@ Oracle = Callable[[Request, Sequence[str], Mapping[str, float]], Mapping[str, fl
 PLACE, PROBABILITY, SCORE, FIRST_VOTE = range(4)
 
 _NOISE = 1e-6
+# Enough for 20,000 slates of ten to tell a clearly worse policy from the one that drew them.
+_ENOUGH_EXPLORATION = 0.02
 # What is known of a ranker in one slot: the lowest score that leads, how many lead, and the first that does.
 _BAR, _TIED, _LEADER, _FACTS = range(4)
 _NO_PLACES: Ints = np.zeros(0, np.int32)
-_NO_CHANCES: Floats = np.zeros(0)
+_NO_CHANCES: Floats = np.zeros((0, 0))
 
 
 class Caps(NamedTuple):
@@ -39,6 +41,15 @@ class Caps(NamedTuple):
 
 
 _NO_CAPS = Caps(_NO_PLACES, _NO_PLACES, _NO_PLACES)
+
+
+def slot_exploration(setting: float, k: int) -> float:
+    """The chance that a slot of a slate of k is explored, for a `policy.exploration`.
+
+    Exploring a single slot gives up the best item. In a long slate it only pushes out the last one, so it
+    is cheap there, and a small setting is raised: by half of itself for each further slot, up to 2%.
+    """
+    return max(setting, min(setting * (k + 1) / 2, _ENOUGH_EXPLORATION))
 
 
 @inlined
@@ -98,13 +109,13 @@ def _vote(left: Floats, count: int, facts: Floats, ranker: int, place: int) -> f
 
 @inlined
 def _chance(
-    left: Floats, count: int, facts: Floats, weights: Floats, share: float, still_open: int, place: int
+    left: Floats, count: int, facts: Floats, weights: Floats, exploration: float, still_open: int, place: int
 ) -> float:
     if np.isnan(left[place]):
         return 0.0
-    chance = share / still_open
+    chance = exploration / still_open
     for ranker in range(len(weights)):
-        chance += (1 - share) * weights[ranker] * _vote(left, count, facts, ranker, place)
+        chance += (1 - exploration) * weights[ranker] * _vote(left, count, facts, ranker, place)
     return min(chance, 1.0)
 
 
@@ -114,15 +125,15 @@ def _choose(
     count: int,
     facts: Floats,
     weights: Floats,
-    share: float,
+    exploration: float,
     still_open: int,
     key: int,
     slot: int,
 ) -> int:
     which, nth = uniform(key, 2 * slot), uniform(key, 2 * slot + 1)
-    if which < share:
+    if which < exploration:
         return _nth_reaching(left[:count], -np.inf, int(nth * still_open))
-    ranker, which = 0, (which - share) / (1 - share)
+    ranker, which = 0, (which - exploration) / (1 - exploration)
     while ranker < len(weights) - 1 and which >= weights[ranker]:
         ranker, which = ranker + 1, which - weights[ranker]
     own = facts[ranker * _FACTS :]
@@ -148,7 +159,7 @@ def _fill(
 ) -> int:
     """Fill the slots from the top, first with the `given` places (-1 for a stranger), then by drawing.
 
-    `chances`, unless empty, gets every place's chance in the last slot. Returns how many slots were filled.
+    Returns how many were filled. The rows of `chances`, if any, get every place's chance in the last slots.
     It is the only entry point, so that a first decision compiles all that a slate can need.
     """
     rankers, count = scores.shape
@@ -173,14 +184,14 @@ def _fill(
             return slot
         for ranker in range(rankers):
             _find_leaders(left[ranker * count : (ranker + 1) * count], facts[ranker * _FACTS :])
-        share = exploration
-        if slot == len(slots) - 1:
-            for place in range(len(chances)):
-                chances[place] = _chance(left, count, facts, weights, share, still_open, place)
+        row = slot - len(slots) + len(chances)
+        if row >= 0:
+            for place in range(count):
+                chances[row, place] = _chance(left, count, facts, weights, exploration, still_open, place)
         if slot < len(given):
             chosen = given[slot]
         else:
-            chosen = _choose(left, count, facts, weights, share, still_open, key, slot)
+            chosen = _choose(left, count, facts, weights, exploration, still_open, key, slot)
         slots[slot, PLACE], group_filled = chosen, False
         if chosen < 0:
             continue
@@ -190,7 +201,7 @@ def _fill(
             score += weights[ranker] * scores[ranker, chosen]
             slots[slot, FIRST_VOTE + ranker] = _vote(left, count, facts, ranker, chosen)
         slots[slot, SCORE] = np.rint(score * 1e6) / 1e6 if np.isfinite(score) else 0
-        slots[slot, PROBABILITY] = _chance(left, count, facts, weights, share, still_open, chosen)
+        slots[slot, PROBABILITY] = _chance(left, count, facts, weights, exploration, still_open, chosen)
         still_open -= _close(left, count, chosen)
         if len(limits):
             for index in range(starts[chosen], starts[chosen + 1]):
@@ -232,8 +243,13 @@ class Slates:
 
     def chances(self, above: Sequence[str] = ()) -> Floats:
         """Each item's chance in the slot below `above`."""
-        chances = np.zeros(len(self.items))
-        self._slots(len(above) + 1, self.places(above), 0, chances)
+        chances: Floats = self.chances_down(len(above) + 1, self.places(above))[-1]
+        return chances
+
+    def chances_down(self, k: int, given: Ints = _NO_PLACES, key: int = 0) -> Floats:
+        """Chances [slot, place] down one slate of k, which is drawn below any `given` places."""
+        chances = np.zeros((k, self._scores.shape[1]))
+        self._slots(k, given, key, chances)
         return chances
 
     def votes_for(self, slate: Sequence[str]) -> tuple[float, ...]:
@@ -244,10 +260,8 @@ class Slates:
 
     def places(self, items: Sequence[str]) -> Ints:
         """Where each item is among those scored, or -1."""
-        if not items:
-            return _NO_PLACES
-        place_of = {item: place for place, item in enumerate(self.items)}
-        return np.array([place_of.get(item, -1) for item in items], np.int32)
+        scored = list(self.items)
+        return np.array([scored.index(item) if item in scored else -1 for item in items], np.int32)
 
     def _slots(self, k: int, given: Ints, key: int, chances: Floats) -> Floats:
         return self._filled(self._scores, _NO_PLACES, k, given, key, chances)
@@ -290,9 +304,7 @@ class OracleSlates(Slates):
             priorities = self._priorities(above)
             barred = np.setdiff1d(np.flatnonzero(np.isnan(priorities).any(axis=0)), above).astype(np.int32)
             so_far = given[: slot + 1] if slot < len(given) else above
-            filled = self._filled(
-                priorities, barred, slot + 1, so_far, key, chances if slot == k - 1 else _NO_CHANCES
-            )
+            filled = self._filled(priorities, barred, slot + 1, so_far, key, chances[slot : slot + 1])
             if len(filled) <= slot:
                 return slots[:slot]
             slots[slot] = filled[slot]

@@ -80,6 +80,9 @@ def test_over_every_slate_each_estimator_expects_the_truth(tmp_path, marginal):
     truth = sum(chance * (worth[x] + worth[y] / 2) for (x, y), chance in own.items())
     found = estimates(write(tmp_path / "log", events), kinds=["custom"], config=config)
     exact = [] if marginal else ["ips", "snips", "prefix_ips", "slate_ips"]
+    if not marginal:
+        # An item that the log has in the top slot is credited with what it earned there.
+        assert truth < found.pop("ceiling")["value"] < 1.35 * truth
     assert {"replay", "ips", "snips", "dr", "position_ips", *exact} == set(found)
     for name, estimate in found.items():
         tolerance = 1e-9 if name in exact else 0.05 if name == "replay" else 0.01  # the others draw, or learn

@@ -5,7 +5,15 @@ import numpy as np
 import pytest
 
 from stream_hucb.events import Request
-from stream_hucb.ranking.draw import FIRST_VOTE, PLACE, PROBABILITY, Caps, OracleSlates, Slates
+from stream_hucb.ranking.draw import (
+    FIRST_VOTE,
+    PLACE,
+    PROBABILITY,
+    Caps,
+    OracleSlates,
+    Slates,
+    slot_exploration,
+)
 
 REQUEST = Request(request_id="r", timestamp=0)
 
@@ -91,3 +99,19 @@ def test_only_the_drawn_places_are_named():
     names = Names()
     assert Slates(names, np.arange(100.0)[None], np.ones(1), 0).draw(2, 0) == ["99", "98"]
     assert names.asked == 2
+
+
+@pytest.mark.parametrize(
+    ("setting", "k", "share"),
+    [
+        (0, 10, 0),
+        (1, 10, 1),
+        (0.02, 1, 0.02),
+        (0.1, 10, 0.1),
+        (0.004, 1, 0.004),
+        (0.004, 4, 0.01),
+        (0.004, 50, 0.02),
+    ],
+)
+def test_only_a_small_setting_is_raised_for_long_slates(setting, k, share):
+    assert slot_exploration(setting, k) == pytest.approx(share)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_hucb.evaluation.estimation.bounds import Interval, shortfall
-from stream_hucb.evaluation.estimation.evidence import EARNED, ROBUST, WEIGHT, Evidence, Floats, Weighting
+from stream_hucb.evaluation.estimation.evidence import EARNED, ROBUST, WEIGHT, Evidence, Weighting
+from stream_hucb.evaluation.estimation.pooling import Floats
 
 
 class Estimate(NamedTuple):
@@ -38,11 +39,14 @@ def estimate_all(evidence: Evidence) -> dict[str, Estimate]:
     if len(evidence.sums) > 1 and Weighting.SLATE in evidence.weightings:
         estimators |= {"prefix_ips": (_plain, Weighting.PREFIX), "slate_ips": (_plain, Weighting.SLATE)}
     everywhere = np.ones(len(evidence.sums))
-    return {
+    estimates = {
         name: _conclude(evidence, estimator(evidence, weighting, everywhere), weighting, everywhere)
         for name, (estimator, weighting) in estimators.items()
         if weighting in evidence.weightings
     }
+    if len(evidence.sums) > 1 and Weighting.POOLED in evidence.weightings and evidence.reward_range[0] == 0:
+        estimates["ceiling"] = _ceiling(evidence, estimates["ips"])
+    return estimates
 
 
 def estimate_slots(evidence: Evidence, weighting: Weighting) -> list[Estimate]:
@@ -80,13 +84,42 @@ def unseen_shares(evidence: Evidence, weighting: Weighting) -> Floats:
     """
     shares = np.zeros(len(evidence.sums))
     for slot, shown in enumerate(_shown(evidence)):
-        form = np.zeros_like(evidence.sums)
-        form[slot, [WEIGHT + Weighting.LOGGED, WEIGHT + weighting]] = 1, -1
-        missing = evidence.total(form)
-        chance = shortfall(evidence.squares(form), evidence.largest_weights[slot, weighting])
-        if missing > min(chance, shown * (1 - 1e-9)):
-            shares[slot] = missing / shown
+        shares[slot] = shown and _missing_weight(evidence, weighting, np.eye(len(shares))[slot]) / shown
     return shares
+
+
+def _missing_weight(evidence: Evidence, weighting: Weighting, slots: Floats) -> float:
+    form = _form(evidence, WEIGHT + Weighting.LOGGED, slots) - _form(evidence, WEIGHT + weighting, slots)
+    missing = evidence.total(form)
+    chance = shortfall(evidence.squares(form), _heaviest(evidence, weighting, slots))
+    return missing if missing > min(chance, float(_shown(evidence) @ slots) * (1 - 1e-9)) else 0.0
+
+
+def _ceiling(evidence: Evidence, floor: Estimate) -> Estimate:
+    """The most that the policy earns, by the pooled weights.
+
+    Rewards are raised to what they would be had nobody left the logged slate, and nobody is taken to leave
+    the policy's. All this errs upward, so the interval's low end is the `floor`'s.
+    """
+    everywhere, raised, most = (
+        np.ones(len(evidence.sums)),
+        1 / evidence.readers.reach(),
+        evidence.reward_range[1],
+    )
+    form = _form(evidence, EARNED + Weighting.POOLED, raised)
+    total = _Sum(
+        evidence.total(form),
+        form,
+        rise=_heaviest(evidence, Weighting.POOLED, raised) * most,
+        fall=0.0,
+        unseen_loss=0.0,
+        unseen_gain=_missing_weight(evidence, Weighting.POOLED, everywhere) * most,
+    )
+    own = _conclude(evidence, total, Weighting.POOLED, everywhere)
+    return own._replace(
+        level=own.level._replace(low=min(floor.level.low, own.level.low)),
+        difference=own.difference._replace(low=min(floor.difference.low, own.difference.low)),
+    )
 
 
 def _plain(evidence: Evidence, weighting: Weighting, slots: Floats) -> _Sum:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from stream_hucb.evaluation.estimation.pooling import Floats, Readers, pooled_weights
 
 _MOST_CHECKPOINTS = 128
 _REWARDS_THAT_SHOW_THE_SCALE = 30
@@ -21,6 +21,7 @@ class Weighting(IntEnum):
     SLATE = 2  # the product of π/μ over all slots
     POSITION = 3  # marginal π/μ
     MATCHED = 4  # where the policy's own draw is kept, one over the chance of keeping it
+    POOLED = 5  # see `pooling`
 
 
 # A slot's terms: each weighting's weight, each weighting's weighted reward, and the doubly robust term.
@@ -32,7 +33,8 @@ class Rounds(NamedTuple):
     """A row for each round and a column for each slot, with zeros where a slate is shorter.
 
     `predicted` is a reward model's figure for the logged item. `expected` is that model's mean over the
-    judged policy's choices for the slot, times the prefix weight of the slot above.
+    judged policy's choices for the slot, times the prefix weight of the slot above. The last two give the
+    POOLED weights, and only logs with conditional probabilities have them.
     """
 
     timestamps: NDArray[np.int64]
@@ -40,6 +42,8 @@ class Rounds(NamedTuple):
     weights: Mapping[Weighting, Floats]
     predicted: Floats
     expected: Floats
+    exposure: Floats | None = None
+    probabilities: Floats | None = None
 
 
 class Checkpoint(NamedTuple):
@@ -57,6 +61,7 @@ class Evidence:
         self.sums = np.zeros((0, TERMS))
         self.largest_weights = np.zeros((0, len(Weighting)))
         self.largest_correction = 0.0
+        self.readers = Readers()
         self.weightings: set[Weighting] = set(Weighting)  # those that every round had
         self._products = np.zeros((0, 0))
         self._least_reward = self._most_reward = 0.0
@@ -86,7 +91,13 @@ class Evidence:
         count, slots = rounds.rewards.shape
         self._widen(slots)
         terms = np.zeros((count, *self.sums.shape))
-        for weighting, weights in rounds.weights.items():
+        self.readers.add(rounds.weights[Weighting.LOGGED] > 0, rounds.rewards > 0)
+        named = dict(rounds.weights)
+        if rounds.exposure is not None and rounds.probabilities is not None:
+            named[Weighting.POOLED] = pooled_weights(
+                rounds.exposure, rounds.probabilities, self.readers.reach()
+            )
+        for weighting, weights in named.items():
             terms[:, :slots, WEIGHT + weighting] = weights
             terms[:, :slots, EARNED + weighting] = weights * rounds.rewards
         correction = rounds.weights[Weighting.PREFIX] * rounds.predicted
@@ -99,7 +110,7 @@ class Evidence:
         self.sums = running[-1].copy()
         self.rounds += count
         self.rewarded += int(np.count_nonzero(rounds.rewards))
-        self.weightings &= set(rounds.weights)
+        self.weightings &= set(named)
         self.largest_weights = np.maximum(self.largest_weights, terms[:, :, :EARNED].max(axis=0))
         self.largest_correction = max(self.largest_correction, float(correction.max()))
         self._least_reward = min(self._least_reward, float(rounds.rewards.min()))

@@ -13,6 +13,7 @@ from stream_hucb.evaluation.replay.learner import Learner
 from stream_hucb.evaluation.replay.rewards import RewardModel
 from stream_hucb.evaluation.replay.rounds import Round
 from stream_hucb.feedback import Closed
+from stream_hucb.kernels.jit import Floats
 from stream_hucb.ranking.draw import Slates
 
 _SLOTS_PER_CHUNK = 2048
@@ -21,9 +22,12 @@ _MARGINAL_DRAWS = 4
 _HEAVIEST = 1e100
 
 # The columns of a row, which describes one slot. The weights follow, in the order of `Weighting`.
-_ROUND, _SLOT, _REWARD, _PREDICTED, _EXPECTED, _WEIGHTS = range(6)
-_PREFIX, _SLATE, _POSITION, _MATCHED = (_WEIGHTS + weighting for weighting in list(Weighting)[1:])
-_COLUMNS = _WEIGHTS + len(Weighting)
+_ROUND, _SLOT, _REWARD, _PREDICTED, _EXPECTED, _PROBABILITY, _WEIGHTS = range(7)
+_IN_ROWS = [each for each in Weighting if each != Weighting.POOLED]
+_PREFIX, _SLATE, _MATCHED = (
+    _WEIGHTS + each for each in (Weighting.PREFIX, Weighting.SLATE, Weighting.MATCHED)
+)
+_COLUMNS = _WEIGHTS + len(_IN_ROWS)
 
 Row = list[Any]
 
@@ -41,6 +45,7 @@ class Judge(Learner):
         self._model = RewardModel()
         self._timestamps: list[int] = []
         self._cells: list[float] = []  # row after row
+        self._exposures: dict[int, Floats] = {}  # of the rounds with several slots; see `pooled_weights`
 
     def meet(self, logged: Round) -> None:
         if not logged.conditional and logged_probability(logged, self._floor is not None) is None:
@@ -84,13 +89,17 @@ class Judge(Learner):
     def _weigh_prefixes(self, logged: Round, slates: Slates) -> tuple[list[Row], list[float]]:
         rows, own, items, model = [], [], logged.items, self._model
         number, draw = len(self._timestamps), self._random.random()
-        offered, weight, reach = slates.items, 1.0, 1.0
+        places = slates.places(items)
+        chances = slates.chances_down(len(items), places)
+        if len(items) > 1 and chances.size:
+            # Read along one slate of the policy's own, the chances are those of any slate, on average.
+            drawn = slates.chances_down(len(items), key=self._random.getrandbits(63))
+            self._exposures[number] = drawn[:, places] * (places >= 0)
+        weight = reach = 1.0
         for slot, probability in enumerate(logged.conditional or ()):
-            item, expected, chance = items[slot], 0.0, 0.0
-            if weight:
-                chances = slates.chances(items[:slot])
-                expected = weight * model.expect(offered, chances, slot)
-                chance = chances.item(offered.index(item)) if item in offered else 0.0
+            item, place = items[slot], places.item(slot)
+            chance = chances.item(slot, place) if place >= 0 else 0.0
+            expected = weight and weight * model.expect(slates.items, chances[slot], slot)
             own.append(chance)
             weight, reach = min(weight * chance / probability, _HEAVIEST), reach * chance
             position = math.nan
@@ -98,7 +107,9 @@ class Judge(Learner):
                 position = min(self._marginal_chance(slates, item, slot) / logged.marginal[slot], _HEAVIEST)
             matched = weight / reach if draw < reach else 0.0
             predicted, reward = model.predict(item, slot, chance), logged.rewards[slot]
-            rows.append([number, slot, reward, predicted, expected, 1.0, weight, 0.0, position, matched])
+            rows.append(
+                [number, slot, reward, predicted, expected, probability, 1.0, weight, 0.0, position, matched]
+            )
         for row in rows:
             row[_SLATE] = weight
         return rows, own
@@ -115,7 +126,8 @@ class Judge(Learner):
             matched = weight / chance if self._random.random() < chance else 0.0
             predicted = self._model.predict(item, slot)
             expected = self._model.predict(drawn[slot], slot) if slot < len(drawn) else 0.0
-            rows.append([number, slot, reward, predicted, expected, 1, weight, math.nan, weight, matched])
+            weights = [1, weight, math.nan, weight, matched]
+            rows.append([number, slot, reward, predicted, expected, probability, *weights])
         return rows, own
 
     def _marginal_chance(self, slates: Slates, item: str, slot: int) -> float:
@@ -147,11 +159,23 @@ class Judge(Learner):
         table = np.zeros((rows.shape[1], len(self._timestamps), slots.max() + 1))
         table[:, numbers, slots] = rows.T
         weights = {
-            each: table[_WEIGHTS + each] for each in Weighting if not np.isnan(rows[:, _WEIGHTS + each]).any()
+            each: table[_WEIGHTS + each] for each in _IN_ROWS if not np.isnan(rows[:, _WEIGHTS + each]).any()
         }
-        timestamps = np.array(self._timestamps)
-        self.evidence.add(Rounds(timestamps, table[_REWARD], weights, table[_PREDICTED], table[_EXPECTED]))
-        self._cells, self._timestamps = [], []
+        rounds = Rounds(
+            np.array(self._timestamps), table[_REWARD], weights, table[_PREDICTED], table[_EXPECTED]
+        )
+        if Weighting.SLATE in weights:
+            rounds = self._with_exposure(rounds, table[_PROBABILITY])
+        self.evidence.add(rounds)
+        self._cells, self._timestamps, self._exposures = [], [], {}
+
+    def _with_exposure(self, rounds: Rounds, probabilities: Floats) -> Rounds:
+        count, slots = probabilities.shape
+        exposure = np.zeros((count, slots, slots))
+        exposure[:, 0, 0] = rounds.weights[Weighting.PREFIX][:, 0] * probabilities[:, 0]
+        for number, own in self._exposures.items():
+            exposure[number, : len(own), : len(own)] = own
+        return rounds._replace(exposure=exposure, probabilities=np.maximum(probabilities, 1 / _HEAVIEST))
 
 
 def _make_own(lesson: Closed, logged: Round, chances: list[float]) -> None:

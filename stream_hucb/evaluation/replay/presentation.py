@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from stream_hucb.evaluation.estimation.bounds import Interval
 from stream_hucb.evaluation.logs.health import COUNTS, Health, explain
-from stream_hucb.evaluation.replay.results import HEADLINE, QUESTIONS, Baseline, Finding, Result
+from stream_hucb.evaluation.replay.results import QUESTIONS, Baseline, PolicyResult, Result
 from stream_hucb.evaluation.report import (
     BarChart,
     Block,
@@ -57,7 +57,7 @@ def describe_health(health: Health) -> list[Block]:
     return [Table(["What", "Count"], rows, "The log"), *health.notes, *examples]
 
 
-def _answered(result: Result) -> list[Finding]:
+def _answered(result: Result) -> list[PolicyResult]:
     return [finding for finding in result.findings if finding.estimates]
 
 
@@ -68,24 +68,25 @@ def _span(interval: Interval, sign: str = "") -> str:
 def _verdicts(result: Result) -> list[Block]:
     rows: list[list[Cell]] = []
     for finding in result.findings:
-        estimate = finding.estimates.get(HEADLINE[result.mode])
+        estimate = finding.headline
         figures: list[Cell] = [estimate.level.value, _span(estimate.level)] if estimate else [None, None]
-        rows.append([finding.policy, *figures, round(finding.effective_sample_size), finding.verdict.word])
+        verdict, size = finding.verdict, round(finding.effective_sample_size)
+        rows.append([finding.policy, *figures, size, verdict.word, verdict.estimator])
     if result.logged:
         value = result.logged.value
-        rows.append([_LOGGED, value.value, _span(value), result.health.counts["judged"], ""])
-    columns = ["Policy", f"Reward ({HEADLINE[result.mode]})", "95% interval", "Effective rounds", "Verdict"]
+        rows.append([_LOGGED, value.value, _span(value), result.health.counts["judged"], "", ""])
+    columns = ["Policy", "Reward", "95% interval", "Effective rounds", "Verdict", "By"]
     reasons = [f"{each.policy}: {_reason(each)}" for each in result.findings]
     return [Table(columns, rows), *reasons]
 
 
-def _reason(finding: Finding) -> str:
-    word, reason = finding.verdict
+def _reason(finding: PolicyResult) -> str:
+    word, reason, *_ = finding.verdict
     return reason if word == "cannot tell" else f"{word.capitalize()}. {reason}"
 
 
 def _comparison(result: Result) -> list[Block]:
-    headlines = {each.policy: each.estimates[HEADLINE[result.mode]] for each in _answered(result)}
+    headlines = {each.policy: each.headline for each in result.findings if each.headline}
     if not (headlines and result.logged):
         return []
     levels = {name: estimate.level for name, estimate in headlines.items()}

@@ -14,12 +14,12 @@ QUESTIONS: dict[Mode, str] = {
     "logged": "How would each policy do, trained on this log?",
     "online": "How would each policy do, exploring and learning for itself?",
 }
-# The estimator that the verdict, the slots and the curves use.
+# The estimator that the slots and the curves use, and that a verdict tries first.
 HEADLINE: dict[Mode, str] = {"logged": "snips", "online": "replay"}
 
 
 @dataclass(frozen=True)
-class Finding:
+class PolicyResult:
     """One policy's figures. There are no estimates where the log cannot answer."""
 
     policy: str
@@ -31,6 +31,11 @@ class Finding:
     history: list[float] = field(default_factory=list)
     path_weights: dict[str, float] = field(default_factory=dict)
 
+    @property
+    def headline(self) -> Estimate | None:
+        """The estimate that the verdict rests on."""
+        return self.estimates.get(self.verdict.estimator or "")
+
     def to_json(self) -> dict[str, Any]:
         return {
             "policy": self.policy,
@@ -40,6 +45,8 @@ class Finding:
             "differences": {name: each.difference._asdict() for name, each in self.estimates.items()},
             "verdict": self.verdict.word,
             "reason": self.verdict.reason,
+            "estimator": self.verdict.estimator,
+            "assumption": self.verdict.assumption,
             "slots": _slots_to_json(self.slots),
             "path_weights": self.path_weights,
         }
@@ -58,7 +65,7 @@ class Baseline:
 @dataclass(frozen=True)
 class Result:
     mode: Mode
-    findings: list[Finding]
+    findings: list[PolicyResult]
     logged: Baseline | None
     health: Health
 

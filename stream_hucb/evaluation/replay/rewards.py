@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stream_hucb.evaluation.estimation.evidence import Floats
 from stream_hucb.events.fields import MAX_SLOTS
+from stream_hucb.kernels.jit import Floats
 
 _PRIOR_SHOWS = 20
 _LIKELY = 0.05

@@ -15,7 +15,7 @@ from stream_hucb.errors import UserError
 from stream_hucb.evaluation.logs.health import Health, explain
 from stream_hucb.evaluation.logs.log import Log
 from stream_hucb.evaluation.logs.ordering import Timed
-from stream_hucb.evaluation.replay.findings import baseline_of, finding_of
+from stream_hucb.evaluation.replay.conclusion import baseline_of, conclude
 from stream_hucb.evaluation.replay.judge import Judge, logged_probability
 from stream_hucb.evaluation.replay.learner import Learner
 from stream_hucb.evaluation.replay.results import Mode, Result
@@ -103,7 +103,7 @@ def _judge(log: Log, config: Config, mode: Mode, uniform: bool, policies: Polici
             health.note(_SHORT_LOG.format(datetime.fromtimestamp(judges[0].asked_at / 1000, UTC)))
         if unjudged := health.counts[JUDGED] - judges[0].evidence.rounds:
             health.counts.update({"marginal_slates": unjudged, JUDGED: -unjudged})
-        findings = [finding_of(name, j, mode, health) for (name, _), j in zip(policies, judges, strict=True)]
+        findings = [conclude(name, j, mode, health) for (name, _), j in zip(policies, judges, strict=True)]
         return Result(mode, findings, baseline_of(judges[0].evidence), health)
 
     return log.read(config, judge_all)

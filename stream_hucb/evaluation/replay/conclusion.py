@@ -1,20 +1,20 @@
-"""From a judge's evidence to its finding, or to why the log cannot answer."""
+"""From a judge's evidence to its policy's result, or to why the log cannot answer."""
 
 from stream_hucb.evaluation.estimation import estimators
 from stream_hucb.evaluation.estimation.evidence import WEIGHT, Evidence, Weighting
 from stream_hucb.evaluation.logs.health import Health
 from stream_hucb.evaluation.replay.judge import Judge
-from stream_hucb.evaluation.replay.results import HEADLINE, Baseline, Finding, Mode
+from stream_hucb.evaluation.replay.results import HEADLINE, Baseline, Mode, PolicyResult
 from stream_hucb.evaluation.replay.verdict import cannot_answer, decide
 
 _MOSTLY = 0.99
 _TOLERATED_UNSEEN = 0.05
 
 
-def finding_of(name: str, judge: Judge, mode: Mode, health: Health) -> Finding:
+def conclude(name: str, judge: Judge, mode: Mode, health: Health) -> PolicyResult:
     evidence, path_weights = judge.evidence, judge.processor.path_weights()
     if not evidence.rounds:
-        return Finding(name, 0, cannot_answer(_why_none_was_judged(health)), path_weights=path_weights)
+        return PolicyResult(name, 0, cannot_answer(_why_none_was_judged(health)), path_weights=path_weights)
     shown = evidence.sums[:, WEIGHT + Weighting.LOGGED]
     unseen = float(estimators.unseen_shares(evidence, Weighting.PREFIX) @ shown / shown.sum())
     if judge.certain_rounds >= _MOSTLY * evidence.rounds and unseen > _TOLERATED_UNSEEN:
@@ -22,15 +22,18 @@ def finding_of(name: str, judge: Judge, mode: Mode, health: Health) -> Finding:
             f"the logged policy was deterministic, and never tried {unseen:.0%} of this policy's choices "
             "(no support). The log can still warm a model"
         )
-        return Finding(name, evidence.rounds, cannot_answer(cause), path_weights=path_weights)
+        return PolicyResult(name, evidence.rounds, cannot_answer(cause), path_weights=path_weights)
     estimates = estimators.estimate_all(evidence)
-    headline = estimates[HEADLINE[mode]]
+    if mode == "online":
+        # Long slates are hardly ever accepted, so it would condemn a policy that has learned nothing yet.
+        estimates.pop("ceiling", None)
+    verdict = decide(estimates, HEADLINE[mode], evidence, unseen)
     weighting = Weighting.MATCHED if mode == "online" else Weighting.PREFIX
-    return Finding(
+    return PolicyResult(
         name,
         evidence.rounds,
-        decide(headline, evidence.rounds, evidence.rewarded, unseen),
-        headline.effective_sample_size,
+        verdict,
+        estimates[verdict.estimator or HEADLINE[mode]].effective_sample_size,
         estimates,
         estimators.estimate_slots(evidence, weighting),
         estimators.history(evidence, weighting),
