@@ -11,6 +11,7 @@ from stream_hucb.errors import UserError
 
 COMMANDS = [
     "demo",
+    "serve",
     "run",
     "pipe",
     "inspect",

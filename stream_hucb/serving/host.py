@@ -1,0 +1,45 @@
+"""What the HTTP API needs from the process that holds the state."""
+
+from collections.abc import AsyncIterable, Iterable
+from typing import Any, Protocol
+
+from prometheus_client.core import Metric
+
+from stream_hucb.events import Decision, Event, Rejected, Request
+
+
+class Unavailable(Exception):
+    """The host cannot do this now, but may soon. The caller gets the message, with status 503."""
+
+
+class Host(Protocol):
+    """Every member is used on the server's event loop, and must never block it for long.
+
+    The API never touches the processor. A host that changes its state on another thread guards it itself.
+    Whatever changes the state is a method that ends in journal entries, so a change of settings belongs
+    here too, as a method that appends one `Configured` entry.
+    """
+
+    @property
+    def phase(self) -> str:
+        """What the host is doing, in a word or two. It is "ready" while it can answer."""
+
+    @property
+    def live(self) -> bool:
+        """False if only a restart would help."""
+
+    async def recommend(self, request: Request) -> Decision | Rejected:
+        """Decide, and see that the decision reaches the journal. A repeated id gets the same answer."""
+
+    async def accept(self, events: AsyncIterable[tuple[int, Event]]) -> list[tuple[int, Rejected]]:
+        """Take numbered events, in order. Once they are durable, give back those that were refused.
+
+        None is a request or a tick. The iterator lets other calls run whenever its loop has taken a
+        millisecond, so the host need not cut a large import into slices.
+        """
+
+    async def status(self) -> dict[str, Any]:
+        """`processor.status()`, with what only this host knows under "host"."""
+
+    def collect(self) -> Iterable[Metric]:
+        """The host's Prometheus metrics, and the processor's."""
