@@ -5,7 +5,8 @@ blocks whose sizes are powers of two. An edge stands in two lists, and each copy
 it is found by scanning the shorter list and removed without scanning a hub's.
 """
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from stream_hucb.kernels.store import Store
 _START, _LENGTH, _CAPACITY = range(3)
 _NO_ROOM, _UNCHANGED, _CHANGED = range(3)
 _LONGEST_ORDERED = 1024
+
+type Pair = tuple[str, str]
 
 
 class EdgeArrays(NamedTuple):
@@ -69,6 +72,14 @@ def _copy(edges: EdgeArrays, source: int, target: int) -> None:
 
 
 @kernel
+def _free_block(edges: EdgeArrays, head: Ints) -> None:
+    size_class = _size_class(head[_CAPACITY])
+    edges.targets[head[_START]] = edges.free[size_class]
+    edges.free[size_class] = head[_START] + 1
+    head[_START] = head[_CAPACITY] = 0
+
+
+@kernel
 def _lengthen(edges: EdgeArrays, relation: int, node: int) -> int:
     """Add a place to the list, moving it to a larger block if it is full, and return its index."""
     head = edges.heads[edges.offsets[relation] + node]
@@ -85,8 +96,7 @@ def _lengthen(edges: EdgeArrays, relation: int, node: int) -> int:
         for place in range(length):
             _copy(edges, head[_START] + place, start + place)
         if length:
-            edges.targets[head[_START]] = edges.free[size_class - 1]
-            edges.free[size_class - 1] = head[_START] + 1
+            _free_block(edges, head)
         head[_START], head[_CAPACITY] = start, capacity
     head[_LENGTH] += 1
     return int(head[_START] + length)
@@ -95,7 +105,10 @@ def _lengthen(edges: EdgeArrays, relation: int, node: int) -> int:
 @kernel
 def _shorten(edges: EdgeArrays, relation: int, node: int, index: int) -> None:
     start, end = span(edges, relation, node)
-    edges.heads[edges.offsets[relation] + node, _LENGTH] -= 1
+    head = edges.heads[edges.offsets[relation] + node]
+    head[_LENGTH] -= 1
+    if not head[_LENGTH]:
+        _free_block(edges, head)
     # A short list closes up, so that its newest stay last. At a hub the last edge fills the gap.
     while index < end - 1:
         moved = index + 1 if end - start <= _LONGEST_ORDERED else end - 1
@@ -151,13 +164,21 @@ def _oldest_beyond(edges: EdgeArrays, relation: int, node: int, most: int) -> in
     return int(edges.targets[oldest])
 
 
+@entry_point
+def _degree(edges: EdgeArrays, relation: int, node: int) -> int:
+    start, end = span(edges, relation, node)
+    return end - start
+
+
 class Edges:
-    def __init__(self, relations: list[tuple[str, str]]) -> None:
-        self.relations = {pair: number for number, pair in enumerate(relations)}
+    def __init__(self, pairs: Iterable[Pair] = ()) -> None:
+        self.relations: dict[Pair, int] = {}
+        # For each node type, the relations that start there, by the type at their other end.
+        self.leaving: dict[str, dict[str, int]] = {}
         arrays = EdgeArrays(
             heads=np.zeros((0, 3), np.int32),
-            offsets=np.zeros(len(relations) + 1, np.int64),
-            reverse=np.array([self.relations[target, source] for source, target in relations], np.int32),
+            offsets=np.zeros(1, np.int64),
+            reverse=np.zeros(0, np.int32),
             targets=np.zeros(0, np.int32),
             weights=np.zeros(0, np.float32),
             times=np.zeros(0, np.int64),
@@ -165,21 +186,36 @@ class Edges:
             free=np.zeros(32, np.int64),
             used=np.zeros(1, np.int64),
         )
-        pool = ("targets", "weights", "times", "twins")
-        self.store = Store(arrays, {"pool": pool}, ("heads", "offsets", "free", "used", *pool))
-        self._room = {source: 0 for source, _ in relations}
+        self.store = Store(arrays, {"pool": ("targets", "weights", "times", "twins")}, ())
+        self._room: Counter[str] = Counter()
+        self.arrange(pairs)
+
+    def arrange(self, pairs: Iterable[Pair]) -> None:
+        """Number these relations first, each before its reverse. Those not named follow, with their edges."""
+        order = dict.fromkeys(way for pair in (*pairs, *self.relations) for way in (pair, (pair[1], pair[0])))
+        former, old = self.relations, self.store.data
+        self.relations, self.leaving = {pair: number for number, pair in enumerate(order)}, {}
+        offsets = np.cumsum([0] + [self._room[source] for source, _ in order])
+        heads = np.zeros((offsets[-1], 3), np.int32)
+        for (source, target), relation in self.relations.items():
+            self.leaving.setdefault(source, {})[target] = relation
+            if (was := former.get((source, target))) is not None:
+                kept = old.heads[old.offsets[was] : old.offsets[was + 1]]
+                heads[offsets[relation] :][: len(kept)] = kept
+        reverse = np.array([self.relations[target, source] for source, target in order], np.int32)
+        self.store.data = old._replace(heads=heads, offsets=offsets, reverse=reverse)
+
+    def relation(self, pair: Pair) -> int:
+        """The relation's number. A new one is added after the others."""
+        if pair not in self.relations:
+            self.arrange([*self.relations, pair])
+        return self.relations[pair]
 
     def fit(self, node_type: str, count: int) -> None:
         """Have lists for `count` nodes of the type."""
-        if count <= self._room[node_type]:
-            return
-        self._room[node_type] = count + count // 2 + 16
-        old = self.store.data
-        offsets = np.cumsum([0] + [self._room[source] for source, _ in self.relations])
-        heads = np.zeros((offsets[-1], 3), np.int32)
-        for start, old_start, old_end in zip(offsets, old.offsets, old.offsets[1:], strict=False):
-            heads[start : start + old_end - old_start] = old.heads[old_start:old_end]
-        self.store.data = old._replace(heads=heads, offsets=offsets)
+        if count > self._room[node_type]:
+            self._room[node_type] = count + count // 2 + 16
+            self.arrange(())
 
     def put(self, relation: int, source: int, target: int, weight: float, time: int) -> bool:
         """Add or reweigh an edge, unless it has a later time. Returns whether any walk changes."""
@@ -194,21 +230,82 @@ class Edges:
         """The target of the node's oldest edge if it has more than `most`, else -1."""
         return _oldest_beyond(self.store.data, relation, node, most)
 
+    def degree(self, relation: int, node: int) -> int:
+        return _degree(self.store.data, relation, node)
+
     def targets(self, relation: int, node: int) -> list[int]:
-        start, end = span(self.store.data, relation, node)
-        targets: list[int] = self.store.data.targets[start:end].tolist()
-        return targets
+        return [target for target, _, _ in self.of(relation, node)]
+
+    def of(self, relation: int, node: int) -> list[tuple[int, float, int]]:
+        """The target, the weight and the time of each of the node's edges."""
+        if not self.degree(relation, node):
+            return []
+        data = self.store.data
+        places = slice(*span(data, relation, node))
+        targets, weights, times = data.targets[places], data.weights[places], data.times[places]
+        return list(zip(targets.tolist(), weights.tolist(), times.tolist(), strict=True))
 
     def count(self, relation: int) -> int:
+        places = int(self._heads(relation)[:, _LENGTH].sum())
+        return places // 2 if self.store.data.reverse[relation] == relation else places
+
+    def clear(self, relation: int) -> None:
+        """Remove all the edges of a relation and of its reverse."""
+        for way in (relation, self.store.data.reverse[relation]):
+            self._heads(way)[:] = 0
+        self.restore(self.state())
+
+    def _heads(self, relation: int) -> Ints:
         data = self.store.data
-        places = int(data.heads[data.offsets[relation] : data.offsets[relation + 1], _LENGTH].sum())
-        return places // 2 if data.reverse[relation] == relation else places
+        return data.heads[data.offsets[relation] : data.offsets[relation + 1]]
 
-    def state(self) -> dict[str, Any]:
-        self.store.rows["pool"] = int(self.store.data.used[0])
-        return {"room": self._room, **self.store.state()}
+    def _places(self, relation: int, degrees: Ints) -> Longs:
+        """Where the edges of the relation's first nodes are in the pool, list after list."""
+        starts = self._heads(relation)[: len(degrees), _START]
+        places: Longs = np.repeat(starts - (np.cumsum(degrees) - degrees), degrees)
+        places += np.arange(len(places))
+        return places
 
-    def restore(self, state: Mapping[str, Any]) -> None:
-        self._room = state["room"]
-        self.store.data = self.store.data._replace(heads=np.zeros_like(state["arrays"]["heads"]))
-        self.store.restore(state)
+    def state(self) -> list[dict[str, Any]]:
+        """Each type of edge in one direction, by source. `ranks` are the places in the targets' lists."""
+        data, saved = self.store.data, []
+        for pair, relation in self.relations.items():
+            if relation <= data.reverse[relation]:
+                degrees = np.trim_zeros(self._heads(relation)[:, _LENGTH], "b")
+                places = self._places(relation, degrees)
+                saved.append(
+                    {
+                        "types": list(pair),
+                        "degrees": degrees.copy(),
+                        "targets": data.targets[places],
+                        "weights": data.weights[places],
+                        "times": data.times[places],
+                        "ranks": data.twins[places],
+                    }
+                )
+        return saved
+
+    def restore(self, state: Iterable[Mapping[str, Any]]) -> None:
+        """The lists must have been fitted to the nodes."""
+        self.store.data.heads[:] = self.store.data.free[:] = self.store.data.used[:] = 0
+        for saved in state:
+            relation, degrees = self.relation(tuple(saved["types"])), saved["degrees"]
+            targets, reverse = saved["targets"], int(self.store.data.reverse[relation])
+            self._allocate(relation, degrees)
+            if reverse != relation:
+                self._allocate(reverse, np.bincount(targets).astype(np.int32))
+            data, places = self.store.data, self._places(relation, degrees)
+            twins = self._heads(reverse)[targets, _START] + saved["ranks"]
+            sources = np.repeat(np.arange(len(degrees), dtype=np.int32), degrees)
+            data.targets[places], data.twins[places] = targets, saved["ranks"]
+            data.targets[twins], data.twins[twins] = sources, places - self._heads(relation)[sources, _START]
+            data.weights[places] = data.weights[twins] = saved["weights"]
+            data.times[places] = data.times[twins] = saved["times"]
+
+    def _allocate(self, relation: int, degrees: Ints) -> None:
+        capacities = (degrees > 0) * 2 ** np.ceil(np.log2(np.maximum(degrees, 2))).astype(np.int64)
+        heads, used = self._heads(relation)[: len(degrees)], self.store.data.used
+        heads[:, _START] = used[0] + np.cumsum(capacities) - capacities
+        heads[:, _LENGTH], heads[:, _CAPACITY] = degrees, capacities
+        used[0] += capacities.sum()
+        self.store.reserve("pool", int(used[0]))

@@ -1,16 +1,17 @@
-"""A graph as the changes that would build it again, but for deleted nodes, whose ids are not kept."""
+"""A graph as the changes that would build it again. Deleted nodes and sessions are left out."""
 
 from collections.abc import Iterator
 
-from stream_hucb.config.meta_paths import ITEM, USER
-from stream_hucb.graph.edges import span
+from stream_hucb.events.fields import MAX_PROPERTIES
 from stream_hucb.graph.graph import Graph
+from stream_hucb.graph.links import PRINCIPALS
 from stream_hucb.graph.nodes import Nodes
+from stream_hucb.graph.properties import Value
 from stream_hucb.storage.entries import EdgeChanged, NodeChanged
 
 
 def contents(graph: Graph, feature_dimensions: int) -> Iterator[NodeChanged | EdgeChanged]:
-    for node_type in (USER, ITEM):
+    for node_type in PRINCIPALS:
         yield from _nodes(graph, node_type, feature_dimensions)
     for (source_type, target_type), relation in graph.edges.relations.items():
         if source_type <= target_type:  # each edge is kept both ways round
@@ -18,23 +19,34 @@ def contents(graph: Graph, feature_dimensions: int) -> Iterator[NodeChanged | Ed
 
 
 def _living(nodes: Nodes) -> Iterator[tuple[str, int]]:
-    return ((name, row) for row, name in enumerate(nodes.names) if name)
+    alive = nodes.store.data.alive
+    return ((name, row) for row, name in enumerate(nodes.names) if alive[row] and not nodes.is_session(row))
 
 
 def _nodes(graph: Graph, node_type: str, feature_dimensions: int) -> Iterator[NodeChanged]:
+    """A change for each time at which something that the node still has was said."""
     nodes = graph.nodes[node_type]
     data = nodes.store.data
     for name, row in _living(nodes):
         features = data.features[row, :feature_dimensions].tolist()
-        time = max(int(data.changed_at[row]), 0)
-        yield NodeChanged(node_type, name, time, features if any(features) else None, False)
+        features_at = int(data.features_at[row]) if any(features) else None
+        said: dict[int, dict[str, Value | None]] = {int(data.changed_at[row]): {}}
+        if features_at is not None:
+            said[features_at] = {}
+        for key, (value, time) in graph.records[node_type].record(row).items():
+            if key:
+                said.setdefault(time, {})[key] = value
+        for time, properties in sorted(said.items()):
+            given, pairs = features if time == features_at else None, list(properties.items())
+            for start in range(0, max(len(pairs), 1), MAX_PROPERTIES):
+                yield NodeChanged(
+                    node_type, name, time, given, False, dict(pairs[start : start + MAX_PROPERTIES]) or None
+                )
 
 
 def _edges(graph: Graph, source_type: str, target_type: str, relation: int) -> Iterator[EdgeChanged]:
-    data, names = graph.edges.store.data, graph.nodes[target_type].names
+    targets = graph.nodes[target_type]
     for name, row in _living(graph.nodes[source_type]):
-        places = slice(*span(data, relation, row))
-        columns = (column[places].tolist() for column in (data.targets, data.times, data.weights))
-        for target, time, weight in zip(*columns, strict=True):
-            if source_type != target_type or row < target:
-                yield EdgeChanged(source_type, name, target_type, names[target], time, weight, False)
+        for target, weight, time in graph.edges.of(relation, row):
+            if (source_type != target_type or row < target) and not targets.is_session(target):
+                yield EdgeChanged(source_type, name, target_type, targets.names[target], time, weight, False)

@@ -25,6 +25,7 @@ class PathArrays(NamedTuple):
     fan_out: int
     seed: int
     norms: Floats  # C(a, a)
+    bars: Singles  # the highest similarity known to be left out of a node's neighbours
     ends: Ints  # [stage]: the first and the last node that waits
     behind: Ints  # [node, stage]: the next in its queue
     queued: Flags  # [node, stage]
@@ -40,7 +41,7 @@ class PathArrays(NamedTuple):
 
 
 @inlined
-def _tie_break(path: PathArrays, source: int, node: int) -> float:
+def tie_break(path: PathArrays, source: int, node: int) -> float:
     return 1 + 1e-9 * uniform(path.seed + source, node)
 
 
@@ -57,12 +58,18 @@ def _there_and_back(path: PathArrays, edges: EdgeArrays) -> bool:
     return len(path.hops) == 2 and bool(edges.reverse[path.hops[0]] == path.hops[1])
 
 
+@inlined
+def is_mutual(path: PathArrays, edges: EdgeArrays) -> bool:
+    """Whether similarity is the same both ways, and an edge changes only that of its own ends to others."""
+    return len(path.hops) == 1 or _there_and_back(path, edges)
+
+
 @kernel
 def _hop(path: PathArrays, edges: EdgeArrays, hop: int, source: int, standing: int) -> int:
     relation = path.hops[hop]
     if standing > path.fan_out:
         for place in range(standing):
-            path.values[place] *= _tie_break(path, source, path.nodes[place])
+            path.values[place] *= tie_break(path, source, path.nodes[place])
         standing = move_best_first(path.nodes[:standing], path.values[:standing], path.fan_out)
     count = 0
     for place in range(standing):
@@ -126,13 +133,32 @@ def _rescore(path: PathArrays, edges: EdgeArrays, source: int, count: int) -> No
 
 
 @kernel
-def _rank(path: PathArrays, source: int, count: int, most: int) -> int:
+def _normalise(path: PathArrays, source: int, count: int) -> None:
     for place in range(count):
         node = path.nodes[place]
         similarity = 2 * path.values[place] / (path.norms[source] + path.norms[node])
         usable = node != source and similarity > 0  # also false for the NaN of an overflow
-        path.values[place] = min(similarity, 1.0) * _tie_break(path, source, node) if usable else 0
+        path.values[place] = min(similarity, 1.0) * tie_break(path, source, node) if usable else 0
+
+
+@kernel
+def _rank(path: PathArrays, source: int, count: int, most: int) -> int:
+    _normalise(path, source, count)
     return move_best_first(path.nodes[:count], path.values[:count], most)
+
+
+@kernel
+def score_again(
+    path: PathArrays, edges: EdgeArrays, source: int, neighbours: Ints, similarities: Singles
+) -> int:
+    """On a mutual path, put the node's neighbours in `nodes` and what they are worth now in `values`."""
+    count = 0
+    while count < len(neighbours) and similarities[count] > 0:
+        path.nodes[count] = neighbours[count]
+        count += 1
+    _rescore(path, edges, source, count)
+    _normalise(path, source, count)
+    return count
 
 
 @kernel
@@ -145,11 +171,12 @@ def find_neighbours(
     there_and_back = _there_and_back(path, edges)
     if there_and_back and count > kept:
         count = _rank(path, source, count, kept)
-    if hops == 1 or there_and_back:
+    if is_mutual(path, edges):
         _rescore(path, edges, source, count)
     count = _rank(path, source, count, kept)
     for place in range(len(neighbours)):
         found = place < count and path.values[place] > 0
         neighbours[place] = path.nodes[place] if found else 0
         similarities[place] = path.values[place] if found else 0
+    path.bars[source] = path.values[len(neighbours)] if count > len(neighbours) else 0
     return count
