@@ -7,8 +7,8 @@ from stream_hucb import Config, Processor
 from stream_hucb.evaluation.logs.health import Health
 from stream_hucb.evaluation.logs.ordering import timed
 from stream_hucb.evaluation.replay.judge import Judge
-from stream_hucb.evaluation.replay.rounds import Round
-from stream_hucb.evaluation.replay.timeline import Timeline
+from stream_hucb.evaluation.replay.round_joiner import RoundJoiner
+from stream_hucb.evaluation.replay.steps import LoggedRound
 from stream_hucb.events import Click, Impression, Request, Tick
 
 START = 1_700_000_000_000
@@ -78,7 +78,7 @@ class KnowingJudge(Judge):
 
     earned = 0.0
 
-    def meet(self, logged: Round) -> None:
+    def meet(self, logged: LoggedRound) -> None:
         request = logged.request
         self.earned += true_value(request.user_id, self.processor.distribution(request).chances, request.k)
         super().meet(logged)
@@ -87,7 +87,7 @@ class KnowingJudge(Judge):
 def judge_knowingly(log: SimulatedLog, kinds: list[str], floor: float | None = None) -> list[KnowingJudge]:
     health = Health()
     judges = [KnowingJudge(CONFIG.changed({"policy.kind": kind}), health, floor) for kind in kinds]
-    for steps in Timeline(CONFIG.feedback, False, health).steps(timed(log.events, health)):
+    for steps in RoundJoiner(CONFIG.feedback, False, health).steps(timed(log.events, health)):
         for judge in judges:
             judge.play(steps)
     for judge in judges:

@@ -114,7 +114,9 @@ def _names_read(function: Callable[..., Any]) -> Iterator[tuple[str, Any]]:
     codes = [function.__code__]
     for code in codes:
         codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-        yield from ((name, function.__globals__[name]) for name in code.co_names if name in function.__globals__)
+        yield from (
+            (name, function.__globals__[name]) for name in code.co_names if name in function.__globals__
+        )
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
     yield from zip(function.__code__.co_freevars, cells, strict=True)
 

@@ -23,7 +23,9 @@ def padded(length: int) -> int:
 class _Lanes:
     """Emits the instructions for vectors of one precision."""
 
-    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any, lanes: int = LANES) -> None:
+    def __init__(
+        self, context: Any, builder: Any, signature: Any, arguments: Any, lanes: int = LANES
+    ) -> None:
         self.context, self.builder = context, builder
         self.dtype = signature.args[0].dtype
         self.vector = ir.VectorType(context.get_value_type(self.dtype), lanes)
@@ -54,7 +56,9 @@ class _Lanes:
     def spread(self, scalar: Any, kind: Any) -> Any:
         scalar = self.context.cast(self.builder, scalar, kind, self.dtype)
         first = self.builder.insert_element(self.vector(None), scalar, ir.IntType(32)(0))
-        return self.builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), self.vector.count)(None))
+        return self.builder.shuffle_vector(
+            first, first, ir.VectorType(ir.IntType(32), self.vector.count)(None)
+        )
 
     def multiply_add(self, total: Any, first: Any, second: Any) -> Any:
         fused = ("contract",)

@@ -33,8 +33,11 @@ class Readers:
     def reach(self) -> Floats:
         """The share who read each slot. How many stay after a click shows in their further clicks."""
         (fresh, served), (first_clicks, further_clicks) = self._shows, self._clicks
-        if_all_stayed = served @ (first_clicks / np.maximum(fresh, 1))
-        staying = further_clicks.sum() / max(if_all_stayed, further_clicks.sum(), 1)
+        further, if_all_stayed = (
+            float(further_clicks.sum()),
+            float(served @ (first_clicks / np.maximum(fresh, 1))),
+        )
+        staying = further / max(if_all_stayed, further, 1)
         reach: Floats = np.maximum(fresh + staying * served, 1) / np.maximum(fresh + served, 1)
         return reach
 
@@ -60,4 +63,5 @@ def _shares(reach: Floats) -> Floats:
     """
     falling = np.minimum.accumulate(reach)
     edges = np.concatenate([[0], falling.cumsum()]) * len(reach) / falling.sum()
-    return np.tril(np.diff(np.clip(edges - np.arange(len(reach))[:, None], 0, 1)))
+    shares: Floats = np.tril(np.diff(np.clip(edges - np.arange(len(reach))[:, None], 0, 1)))
+    return shares

@@ -4,7 +4,7 @@ import heapq
 from collections import deque
 from itertools import count
 
-from stream_hucb.evaluation.replay.rounds import Closing, Step
+from stream_hucb.evaluation.replay.steps import Closing, Step
 
 # With no decisions to let them go, steps wait no longer than this.
 _MOST_TICKS, _MOST_STEPS = 40, 50_000

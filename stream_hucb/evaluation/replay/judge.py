@@ -11,7 +11,7 @@ from stream_hucb.evaluation.estimation.evidence import Evidence, Rounds, Weighti
 from stream_hucb.evaluation.logs.health import Health
 from stream_hucb.evaluation.replay.learner import Learner
 from stream_hucb.evaluation.replay.rewards import RewardModel
-from stream_hucb.evaluation.replay.rounds import Round
+from stream_hucb.evaluation.replay.steps import LoggedRound, Notice
 from stream_hucb.feedback import Closed
 from stream_hucb.kernels.jit import Floats
 from stream_hucb.ranking.draw import Slates
@@ -23,7 +23,7 @@ _HEAVIEST = 1e100
 
 # The columns of a row, which describes one slot. The weights follow, in the order of `Weighting`.
 _ROUND, _SLOT, _REWARD, _PREDICTED, _EXPECTED, _PROBABILITY, _WEIGHTS = range(7)
-_IN_ROWS = [each for each in Weighting if each != Weighting.POOLED]
+_IN_ROWS: list[Weighting] = [each for each in Weighting if each != Weighting.POOLED]
 _PREFIX, _SLATE, _MATCHED = (
     _WEIGHTS + each for each in (Weighting.PREFIX, Weighting.SLATE, Weighting.MATCHED)
 )
@@ -47,7 +47,7 @@ class Judge(Learner):
         self._cells: list[float] = []  # row after row
         self._exposures: dict[int, Floats] = {}  # of the rounds with several slots; see `pooled_weights`
 
-    def meet(self, logged: Round) -> None:
+    def meet(self, logged: LoggedRound) -> None:
         if not logged.conditional and logged_probability(logged, self._floor is not None) is None:
             if self._floor is None:
                 super().meet(logged)
@@ -59,13 +59,13 @@ class Judge(Learner):
         if not all(chances) and request.candidates and not set(logged.items).issubset(request.candidates):
             self._note_unlisted(logged, request.candidates)
         if self._floor is None:
-            self.prepare(logged, request, slates if logged.is_ours else None)
+            self.prepare(logged, request, slates, logged.is_ours)
         else:
             accepted = self._random.random() < self._floor * rows[-1][_PREFIX]
             for row in rows:
                 row[_MATCHED] = accepted / self._floor
             if accepted:
-                _make_own(self.prepare(logged, request, slates), logged, chances)
+                _make_own(self.prepare(logged, request, slates, True), logged, chances)
         for item, row in zip(logged.items, rows):  # noqa: B905 (equal by construction, and strict is slow)
             self._model.learn(item, row[_SLOT], row[_REWARD])
             self._cells += row
@@ -74,10 +74,14 @@ class Judge(Learner):
         if len(self._cells) >= _SLOTS_PER_CHUNK * _COLUMNS:
             self._add_to_evidence()
 
+    def notice(self, notice: Notice) -> None:
+        if self._floor is None or notice.request_id in self._lessons:
+            super().notice(notice)
+
     def finish(self) -> None:
         self._add_to_evidence()
 
-    def _note_unlisted(self, logged: Round, candidates: list[str]) -> None:
+    def _note_unlisted(self, logged: LoggedRound, candidates: list[str]) -> None:
         self._health.counts["unlisted"] += 1
         if self._health.counts["unlisted"] == 1:
             item = next(item for item in logged.items if item not in candidates)
@@ -86,7 +90,7 @@ class Judge(Learner):
                 f"such as {candidates[0]!r}."
             )
 
-    def _weigh_prefixes(self, logged: Round, slates: Slates) -> tuple[list[Row], list[float]]:
+    def _weigh_prefixes(self, logged: LoggedRound, slates: Slates) -> tuple[list[Row], list[float]]:
         rows, own, items, model = [], [], logged.items, self._model
         number, draw = len(self._timestamps), self._random.random()
         places = slates.places(items)
@@ -114,7 +118,7 @@ class Judge(Learner):
             row[_SLATE] = weight
         return rows, own
 
-    def _weigh_positions(self, logged: Round, slates: Slates) -> tuple[list[Row], list[float]]:
+    def _weigh_positions(self, logged: LoggedRound, slates: Slates) -> tuple[list[Row], list[float]]:
         assert logged.slate is not None
         rows, own, number = [], [], len(self._timestamps)
         slots = zip(logged.slate.positions, logged.items, logged.rewards, logged.marginal or (), strict=True)
@@ -178,7 +182,7 @@ class Judge(Learner):
         return rounds._replace(exposure=exposure, probabilities=np.maximum(probabilities, 1 / _HEAVIEST))
 
 
-def _make_own(lesson: Closed, logged: Round, chances: list[float]) -> None:
+def _make_own(lesson: Closed, logged: LoggedRound, chances: list[float]) -> None:
     """An accepted slate is learned with the chances that the judged policy gave it."""
     if logged.conditional:
         lesson.probabilities = tuple(chances[position - 1] for position in lesson.positions)
@@ -187,7 +191,7 @@ def _make_own(lesson: Closed, logged: Round, chances: list[float]) -> None:
         lesson.probabilities, lesson.marginal_probabilities = None, tuple(chances)
 
 
-def logged_probability(logged: Round, whole: bool) -> float | None:
+def logged_probability(logged: LoggedRound, whole: bool) -> float | None:
     """The logged slate's probability, or None if it is not judged. Marginal ones give no `whole` slate's."""
     if logged.conditional:
         return math.prod(logged.conditional)

@@ -1,23 +1,23 @@
 """Leads a processor through a log's steps, with no decision of its own."""
 
-from collections.abc import Sequence
-
 from stream_hucb.config import Config
 from stream_hucb.config.meta_paths import USER
 from stream_hucb.evaluation.logs.health import Health
-from stream_hucb.evaluation.replay.rounds import Closing, Round, Showing, Step
-from stream_hucb.events import Edge, Node, Rejected, Request, reject
+from stream_hucb.evaluation.replay.steps import Closing, LoggedRound, Notice, Passed, Step
+from stream_hucb.events import Node, Rejected, Request, reject
+from stream_hucb.events.models import unchecked
 from stream_hucb.feedback import Closed
 from stream_hucb.graph.index import DELETED
 from stream_hucb.processor import Processor
 from stream_hucb.ranking.draw import Slates
-from stream_hucb.storage.entries import Clicked, Details, Noticed, Ticked, pack
+from stream_hucb.storage.entries import Details, Noticed, Ticked, pack
 
 
 class Learner:
-    """Learns every logged slate as serving did: our own from notes made at its request, others' without.
+    """Changes its processor only by journal entries, as serving does.
 
-    What its processor rejects goes to `health`.
+    Shows and clicks count when they happen. Each slate is learned when its window closes, from notes that
+    were taken at its request. What the processor rejects goes to `health`.
     """
 
     def __init__(self, config: Config, health: Health) -> None:
@@ -30,38 +30,49 @@ class Learner:
 
     def play(self, steps: list[Step]) -> None:
         for step in steps:
-            if type(step) is Round:
+            if type(step) is LoggedRound:
                 self.asked_at = step.at
                 self.meet(step)
+            elif type(step) is Notice:
+                self.notice(step)
             elif type(step) is Closing:
                 self._close(step)
-            elif type(step) is Showing:
-                self._show(step)
-            else:
-                self._change_graph(step)  # type: ignore[arg-type]
+            elif type(step) is Passed:
+                self._pass(step)
 
     def finish(self) -> None:
         """The log has ended."""
 
-    def meet(self, logged: Round) -> None:
+    def meet(self, logged: LoggedRound) -> None:
         """The round's request has come."""
         request = self.request_of(logged)
-        self.prepare(logged, request, self.distribution(logged, request) if logged.is_ours else None)
+        self.prepare(
+            logged, request, self.distribution(logged, request) if logged.is_ours else None, logged.is_ours
+        )
 
-    def distribution(self, logged: Round, request: Request) -> Slates:
+    def notice(self, notice: Notice) -> None:
+        if not (self._returned_at and self._was_erased(notice.entry)):
+            self.processor.apply((notice.entry,))
+
+    def distribution(self, logged: LoggedRound, request: Request) -> Slates:
         decided = logged.decided
         return self.processor.distribution(request, None if decided is None else decided.model_version)
 
-    def prepare(self, logged: Round, request: Request, slates: Slates | None) -> Closed:
-        """Make the lesson for when the window closes. `slates` must be the last that was scored."""
+    def prepare(self, logged: LoggedRound, request: Request, slates: Slates | None, own: bool) -> Closed:
+        """Make the lesson for when the window closes. `slates` must be the last that was scored.
+
+        An `own` slate is learned as one that this policy drew.
+        """
         slate, context, features, details = logged.slate, request.context, request.item_features, b""
         assert slate is not None
         if context or features or any(slate.rewards):  # only a click is judged against the other candidates
-            details = pack(Details(request.k, request.candidates, request.exclude, context, features))
+            asked = request.k, request.candidates, request.exclude, context, features
+            details = pack(Details(*asked, related_to=request.related_to))
+        votes = self._votes(logged, slates) if slates is not None and own else None
         lesson = self._lessons[slate.request_id] = Closed(
             slate.request_id,
             request.user_id,
-            logged.at,
+            request.timestamp,
             slate.items,
             slate.positions,
             slate.rewards,
@@ -70,23 +81,33 @@ class Learner:
             slate.policy,
             details,
             bool(context or features),
-            None,
+            votes,
+            self._notes(slate.items, request, slates),
+            request.session_id,
+            request.surface,
         )
-        if slates is not None:
-            self._take_notes(lesson, logged.items, slates)
         return lesson
 
-    def _take_notes(self, lesson: Closed, whole: Sequence[str], slates: Slates) -> None:
-        """Add what a decision for the `whole` slate would have kept, if it could have been one."""
-        if lesson.positions[-1] > len(whole) or not all(item in slates.items for item in whole):
-            return
-        lesson.notes, lesson.votes = self.processor.notes(list(map(slates.items.index, whole))), ()
-        if slates.rankers > 1 and any(lesson.rewards):
-            votes, rankers = slates.votes_for(whole), slates.rankers
-            for position in lesson.positions:
-                lesson.votes += votes[(position - 1) * rankers : position * rankers]
+    def _votes(self, logged: LoggedRound, slates: Slates) -> tuple[float, ...] | None:
+        """What a decision for this slate would have kept, or None if it could not have been one."""
+        assert logged.slate is not None
+        whole, positions, rankers = logged.items, logged.slate.positions, slates.rankers
+        if positions[-1] > len(whole) or slates.places(whole).min() < 0:
+            return None
+        if rankers == 1 or not any(logged.rewards):
+            return ()
+        votes = slates.votes_for(whole)
+        return tuple(vote for slot in positions for vote in votes[(slot - 1) * rankers : slot * rankers])
 
-    def request_of(self, logged: Round) -> Request:
+    def _notes(self, items: tuple[str, ...], request: Request, slates: Slates | None) -> bytes:
+        """A row for each item. Those that the policy would not have offered are scored for the purpose."""
+        if slates is None or -1 in (places := slates.places(items).tolist()):
+            just_these = {"candidates": list(items), "exclude": None, "filter": None}
+            slates = self.processor.distribution(unchecked(Request, request.__dict__ | just_these))
+            places = slates.places(items).tolist()
+        return b"" if -1 in places else self.processor.notes(places)
+
+    def request_of(self, logged: LoggedRound) -> Request:
         """The round's request, less any item features that these settings cannot take."""
         request = logged.request
         assert request is not None
@@ -100,21 +121,20 @@ class Learner:
         if closing.time is not None:
             self.processor.apply([Ticked(closing.time)])
         lessons = [lesson for name in closing.request_ids if (lesson := self._lessons.pop(name, None))]
-        if returned_at := self._returned_at:
-            lessons = [each for each in lessons if each.timestamp > returned_at.get(each.user_id, -1)]
+        if self._returned_at:
+            lessons = [lesson for lesson in lessons if not self._was_erased(lesson)]
         self.processor.apply(lessons)
 
-    def _show(self, showing: Showing) -> None:
-        lesson = self._lessons.get(showing.request_id)
-        if lesson is not None and lesson.user_id is not None:
-            clicks = tuple(Clicked(lesson.request_id, item, 0, 0, 1.0) for item in showing.clicked)
-            shown = lesson.items if showing.opens else ()
-            self.processor.apply([Noticed(lesson.user_id, None, lesson.timestamp, shown, clicks)])
+    def _was_erased(self, entry: Noticed | Closed) -> bool:
+        """Whether the round is from before its user's deletion, which their return hides."""
+        return entry.timestamp <= self._returned_at.get(entry.user_id, -1)
 
-    def _change_graph(self, change: Node | Edge) -> None:
-        users = self.processor.graph.users
-        if type(change) is Node and change.node_type == USER and users.find(change.node_id) == DELETED:
-            self._returned_at[change.node_id] = self.asked_at
-        for output in self.processor.process([change]):
-            if type(output) is Rejected:
-                self._health.reject(output)
+    def _pass(self, passed: Passed) -> None:
+        event, users = passed.event, self.processor.graph.users
+        if type(event) is Node and event.node_type == USER and users.find(event.node_id) == DELETED:
+            self._returned_at[event.node_id] = self.asked_at
+        output, entry = self.processor.handle_one(event, passed.at)
+        if type(output) is Rejected:
+            self._health.reject(output)
+        if entry is not None:
+            self.processor.apply((entry,))

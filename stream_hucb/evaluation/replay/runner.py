@@ -19,8 +19,8 @@ from stream_hucb.evaluation.replay.conclusion import baseline_of, conclude
 from stream_hucb.evaluation.replay.judge import Judge, logged_probability
 from stream_hucb.evaluation.replay.learner import Learner
 from stream_hucb.evaluation.replay.results import Mode, Result
-from stream_hucb.evaluation.replay.rounds import JUDGED, Round
-from stream_hucb.evaluation.replay.timeline import Timeline
+from stream_hucb.evaluation.replay.round_joiner import RoundJoiner
+from stream_hucb.evaluation.replay.steps import JUDGED, LoggedRound
 from stream_hucb.processor import Processor
 from stream_hucb.storage.entries import Restarted
 
@@ -73,7 +73,7 @@ def warm(log: Log, config: Config) -> tuple[Processor, Health]:
 
     with ExitStack() as cleanup:
         processor, health = log.rereadable(cleanup).read(config, learn)
-    if not health.counts["edges"]:
+    if not (health.counts["edges"] or health.counts["interactions"]):
         _require_rounds(health)
     for judgement in (JUDGED, "no_probabilities", "gaps"):
         del health.counts[judgement]
@@ -112,10 +112,8 @@ def _judge(log: Log, config: Config, mode: Mode, uniform: bool, policies: Polici
 def _play(
     events: Iterator[Timed], config: Config, uniform: bool, health: Health, learners: Sequence[Learner]
 ) -> None:
-    catalogues = [learner.processor.config.catalogue for learner in learners]
-    showings = any(each.exclude_clicked or each.max_shows is not None for each in catalogues)
     with _seldom_collecting():
-        for steps in Timeline(config.feedback, uniform, health, showings).steps(events):
+        for steps in RoundJoiner(config.feedback, uniform, health).steps(events):
             for learner in learners:
                 learner.play(steps)
     for learner in learners:
@@ -125,8 +123,8 @@ def _play(
 
 
 def _least_probability(config: Config, uniform: bool, events: Iterator[Timed], health: Health) -> float:
-    steps = chain.from_iterable(Timeline(config.feedback, uniform, health).steps(events))
-    chances = (logged_probability(step, whole=True) for step in steps if type(step) is Round)
+    steps = chain.from_iterable(RoundJoiner(config.feedback, uniform, health).steps(events))
+    chances = (logged_probability(step, whole=True) for step in steps if type(step) is LoggedRound)
     with _seldom_collecting():
         return max(min((chance for chance in chances if chance is not None), default=1.0), _LEAST_FLOOR)
 

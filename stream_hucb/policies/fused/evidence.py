@@ -4,9 +4,9 @@ import numpy as np
 
 from stream_hucb.graph.edges import span
 from stream_hucb.graph.graph import ITEM_TO_USER, USER_TO_ITEM
+from stream_hucb.kernels.arithmetic import at, log
 from stream_hucb.kernels.jit import Ints, Singles, inlined, kernel
 from stream_hucb.kernels.vectors import add_scaled, dot, prefetch
-from stream_hucb.kernels.arithmetic import at, log
 from stream_hucb.policies.fused.effects import EARNED, SHOWN
 from stream_hucb.policies.fused.overlaps import weigh_attributes, weigh_audiences
 from stream_hucb.policies.fused.shows import count_shows, read_show

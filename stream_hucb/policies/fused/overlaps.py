@@ -7,8 +7,8 @@ import numpy as np
 
 from stream_hucb.graph.edges import span
 from stream_hucb.graph.graph import ITEM_TO_USER, USER_TO_ITEM
-from stream_hucb.kernels.jit import Ints, inlined, kernel
 from stream_hucb.kernels.arithmetic import at, log, rough_log
+from stream_hucb.kernels.jit import Ints, inlined, kernel
 from stream_hucb.policies.fused.attributes import attributes_of, holders
 from stream_hucb.policies.fused.context import WEIGHT
 from stream_hucb.policies.fused.effects import ATTRIBUTE, EARNED

@@ -7,10 +7,10 @@ import numpy as np
 from stream_hucb.events.fields import MAX_CONTEXT_FIELDS
 from stream_hucb.graph.edges import EdgeArrays
 from stream_hucb.graph.similarity import NeighbourArrays
+from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import Floats, Ints, Singles, inlined
 from stream_hucb.kernels.store import Store, zeros
 from stream_hucb.kernels.vectors import dot, padded
-from stream_hucb.kernels.arithmetic import at
 from stream_hucb.policies.fused.attributes import MOST_ATTRIBUTES, AttributeArrays
 from stream_hucb.policies.fused.context import PairArrays, Terms
 from stream_hucb.policies.fused.effects import ATTRIBUTE, EffectArrays, new_terms

@@ -1,4 +1,4 @@
-"""One logged round: what was asked, what was shown with which probability, and what it earned."""
+"""What a policy meets in a log: above all its rounds, each with its request, slate and rewards."""
 
 from collections.abc import Sequence
 from typing import get_args
@@ -7,10 +7,21 @@ import msgspec
 
 from stream_hucb.config.core import PolicyKind
 from stream_hucb.evaluation.logs.rounds import shown_and_rewarded
-from stream_hucb.events import Click, Edge, Impression, Node, Outcome, Rejected, Request, parse_event, reject
+from stream_hucb.events import (
+    Click,
+    Edge,
+    Impression,
+    Interaction,
+    Node,
+    Outcome,
+    Rejected,
+    Request,
+    parse_event,
+    reject,
+)
 from stream_hucb.events.models import unchecked
 from stream_hucb.feedback import Closed, joining
-from stream_hucb.storage.entries import Clicked, Decided, Shown
+from stream_hucb.storage.entries import Clicked, Decided, Noticed, Shown
 
 JUDGED = "judged"
 
@@ -18,17 +29,22 @@ _BLANK_REQUEST = dict(Request(request_id="0", timestamp=0))
 _OUR_POLICIES = frozenset(get_args(PolicyKind))
 
 
-class Round(msgspec.Struct, gc=False):
+class LoggedRound(msgspec.Struct, gc=False):
     request_id: str
     at: int
     was_asked: bool = False  # in a line of its own
     is_open: bool = False
-    was_seen: bool = False
     is_ours: bool = False  # the slate is one that we decided
     request: Request | None = None
     decided: Decided | None = None
     impression: Impression | None = None  # the first that brought candidates or context
-    outcome: Closed | None = None  # the log's own word on what was learned
+    position: int | None = None  # of its decision in the journal, if the log is an export
+    # The log's own word on what was eligible and what was learned.
+    outcome_request: Request | None = None
+    outcome: Closed | None = None
+    # The steps at which its shows and clicks count. That of the outcome takes what the others leave.
+    notices: tuple[Noticed, ...] = ()
+    outcome_notice: Noticed | None = None
     slate: Closed | None = None  # as it is learned
     # As it is judged: from the top with `conditional` probabilities, or anywhere with `marginal` ones.
     items: Sequence[str] = ()
@@ -41,6 +57,7 @@ class Round(msgspec.Struct, gc=False):
         self.slate, self.items, self.rewards = slate, slate.items, slate.rewards
         self.is_ours = slate.votes is not None
         request = self._complete_request(slate)
+        self._complete_notices(request, slate)
         conditional, self.marginal = slate.probabilities, slate.marginal_probabilities
         from_the_top = slate.positions[-1] == len(slate.items)
         if uniform and conditional is None and self.marginal is None and request.candidates:
@@ -61,28 +78,60 @@ class Round(msgspec.Struct, gc=False):
         return "gaps" if conditional else "no_probabilities"
 
     def _complete_request(self, slate: Closed) -> Request:
-        request, impression = self.request, self.impression
-        if request is not None and impression is None and slate.user_id in (None, request.user_id):
-            return request
-        if request is None:
-            fields = _BLANK_REQUEST | {"request_id": self.request_id, "timestamp": self.at}
-            fields["k"] = slate.positions[-1]
+        """The request, with what only its impression or its outcome says."""
+        asked, told, impression = self.request, self.outcome_request, self.impression
+        named = slate.user_id or slate.session_id or slate.surface
+        if asked is not None and told is None and impression is None and not named:
+            return asked
+        if known := asked or told:
+            fields = known.__dict__.copy()
         else:
-            fields = request.__dict__.copy()
+            fields = _BLANK_REQUEST | {"request_id": self.request_id, "timestamp": slate.timestamp}
+            fields["k"] = slate.positions[-1]
         fields["user_id"] = slate.user_id or fields["user_id"]
-        if impression is not None:
-            fields["candidates"] = impression.candidates or fields["candidates"]
-            fields["context"] = impression.context or fields["context"]
-        self.request, self.impression = unchecked(Request, fields), None
+        fields["session_id"] = slate.session_id or fields["session_id"]
+        fields["surface"] = fields["surface"] or slate.surface
+        for source in (told, impression):
+            if source is not None:
+                fields["candidates"] = source.candidates or fields["candidates"]
+                fields["context"] = source.context or fields["context"]
+        if told is not None and told.candidates and self.is_ours:
+            fields["filter"] = None  # they passed it then, whatever the log says of their properties
+        self.request = unchecked(Request, fields)
+        self.impression = self.outcome_request = None
         return self.request
 
+    def _complete_notices(self, request: Request, slate: Closed) -> None:
+        """A log's impressions often leave it to the request to say who saw them."""
+        notices, rest = self.notices, self.outcome_notice
+        if rest is not None:
+            shown = {item for notice in notices for item in notice.shown}
+            clicked = {click.item_id for notice in notices for click in notice.clicks}
+            rest.shown = tuple(item for item in slate.items if item not in shown)
+            rest.clicks = tuple(
+                Clicked(self.request_id, item, slate.timestamp, self.at, reward)
+                for item, reward in zip(slate.items, slate.rewards, strict=True)
+                if reward and item not in clicked
+            )
+            notices += (rest,)
+        for notice in notices:
+            notice.user_id = notice.user_id or request.user_id
+            notice.session_id = notice.session_id or request.session_id
+            notice.timestamp = request.timestamp
 
-class Showing(msgspec.Struct, gc=False):
-    """The moment at which a round's window `opens`, or at which its user clicked."""
+
+class Notice(msgspec.Struct, gc=False):
+    """The moment at which some of a round's shows or clicks count."""
 
     request_id: str
-    opens: bool
-    clicked: Sequence[str]
+    entry: Noticed
+
+
+class Passed(msgspec.Struct, gc=False):
+    """An event that belongs to no round, and the time at which a worker read it, if one did."""
+
+    event: Node | Edge | Interaction
+    at: int | None
 
 
 class Closing(msgspec.Struct, gc=False):
@@ -92,7 +141,7 @@ class Closing(msgspec.Struct, gc=False):
     request_ids: list[str]
 
 
-Step = Round | Showing | Closing | Node | Edge
+Step = LoggedRound | Notice | Closing | Passed
 
 
 def parts_of(outcome: Outcome) -> tuple[Request, Closed] | Rejected | None:

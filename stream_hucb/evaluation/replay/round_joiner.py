@@ -6,7 +6,7 @@ meets everything in the log's own order, and learns a round only when its window
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from stream_hucb.config.core import FeedbackSettings
@@ -14,12 +14,13 @@ from stream_hucb.evaluation.logs.health import Health
 from stream_hucb.evaluation.logs.ordering import Timed
 from stream_hucb.evaluation.logs.ticks import ticked
 from stream_hucb.evaluation.replay.journal_order import JournalOrder
-from stream_hucb.evaluation.replay.rounds import Closing, Round, Showing, Step, parts_of
+from stream_hucb.evaluation.replay.steps import Closing, LoggedRound, Notice, Passed, Step, parts_of
 from stream_hucb.events import (
     Click,
     Decision,
     Edge,
     Impression,
+    Interaction,
     Node,
     Outcome,
     Rejected,
@@ -30,46 +31,48 @@ from stream_hucb.events import (
 from stream_hucb.events.models import unchecked
 from stream_hucb.feedback import Closed
 from stream_hucb.feedback.windows import Windows
-from stream_hucb.files.event_files import ExportedEdge, ExportedNode, ExportedTick
+from stream_hucb.files.event_files import EXPORTED_MODELS, ExportedTick
 from stream_hucb.storage.entries import Clicked, Decided, Details, Noticed, Shown, pack
 
 _BATCH = 256
 _NO_DETAILS = pack(Details())
+_PLAIN: dict[str, Any] = {
+    kind.model_fields["type"].default: kind for kind in (Request, Impression, Click, Interaction, Node, Edge)
+}
 
 
-class Timeline:
-    """`showings` are steps only for policies whose users tire of what they see."""
-
-    def __init__(
-        self, settings: FeedbackSettings, uniform: bool, health: Health, showings: bool = False
-    ) -> None:
+class RoundJoiner:
+    def __init__(self, settings: FeedbackSettings, uniform: bool, health: Health) -> None:
         self._windows, self._window_seconds = Windows(settings), settings.window_seconds
-        self._uniform, self._health, self._showings = uniform, health, showings
+        self._uniform, self._health = uniform, health
         self._patience = max(settings.decision_seconds, settings.window_seconds) * 1000
-        self._rounds: dict[str, Round] = {}
-        self._with_outcomes: deque[Round] = deque()
+        self._rounds: dict[str, LoggedRound] = {}
+        self._with_outcomes: deque[LoggedRound] = deque()
         self._has_impressions = self._has_outcomes = False
         self._journal = JournalOrder()
         self._held: deque[Step] = deque()
         self._ready: list[Step] = []
-
-    def steps(self, events: Iterator[Timed]) -> Iterator[list[Step]]:
-        """The log as batches of steps. Requests that were never shown are left out."""
-        takers: dict[type, Any] = {
+        self._takers: dict[type, Callable[[Any, int], None]] = {
             Request: self._request,
             Decision: self._decision,
             Impression: self._impression,
             Click: self._click,
             Outcome: self._outcome,
             Tick: self._tick,
+            Interaction: self._pass,
+            Node: self._pass,
+            Edge: self._pass,
+            **dict.fromkeys(EXPORTED_MODELS.values(), self._exported),
             ExportedTick: self._tick,
-            Node: self._graph_change,
-            Edge: self._graph_change,
-            ExportedNode: self._exported_change,
-            ExportedEdge: self._exported_change,
         }
+        # Where the event in hand stood in the journal, if it comes from an export.
+        self._position: int | None = None
+
+    def steps(self, events: Iterator[Timed]) -> Iterator[list[Step]]:
+        """The log as batches of steps. Requests that were never shown are left out."""
+        takers = self._takers
         for event in ticked(events, self._window_seconds):
-            takers[type(event)](event)
+            takers[type(event)](event, event.timestamp)
             if len(self._ready) >= _BATCH:
                 yield self._ready
                 self._ready = []
@@ -80,18 +83,27 @@ class Timeline:
         self._release(math.inf)
         yield self._ready
 
-    def _graph_change(self, change: Node | Edge) -> None:
-        self._health.counts["edges"] += 1
-        (self._held or self._ready).append(change)
+    def _exported(self, event: Any, at: int) -> None:
+        """An export dates an event by the worker's clock, and may give its own time beside that."""
+        plain, fields = _PLAIN[event.type], event.__dict__.copy()
+        self._position = fields.pop("journal_position")
+        fields["timestamp"] = fields.pop("event_timestamp", None) or at
+        self._takers[plain](unchecked(plain, fields), at)
+        self._position = None
 
-    def _exported_change(self, change: ExportedNode | ExportedEdge) -> None:
-        self._health.counts["edges"] += 1
-        plain = unchecked(Node if change.type == "node" else Edge, change.__dict__)
-        self._held += self._journal.defer(change.journal_position, plain)  # type: ignore[arg-type]
-        self._release(-math.inf)
+    def _hold(self, step: Step, position: int | None) -> None:
+        if position is None:
+            (self._held or self._ready).append(step)
+        else:
+            self._held += self._journal.defer(position, step)
+            self._release(-math.inf)
 
-    def _tick(self, tick: Tick) -> None:
-        windows, time = self._windows, tick.timestamp
+    def _pass(self, event: Node | Edge | Interaction, at: int) -> None:
+        self._health.counts["interactions" if type(event) is Interaction else "edges"] += 1
+        self._hold(Passed(event, None if self._position is None else at), self._position)
+
+    def _tick(self, tick: Tick, time: int) -> None:
+        windows = self._windows
         before = windows.clock.now
         if time < before:
             return
@@ -147,7 +159,7 @@ class Timeline:
         held, ready = self._held, self._ready
         while held:
             step = held[0]
-            if type(step) is Round and step.slate is None:
+            if type(step) is LoggedRound and step.slate is None:
                 if step.is_open or step.at > given_up:
                     return
                 if step.outcome is None:
@@ -158,31 +170,30 @@ class Timeline:
                 held.append(Closing(None, self._finish([step.outcome])))  # its impression is not in the log
             ready.append(held.popleft())
 
-    def _round(self, request_id: str, at: int) -> Round:
+    def _round(self, request_id: str, at: int) -> LoggedRound:
         found = self._rounds.get(request_id)
         if found is None:
-            found = self._rounds[request_id] = Round(request_id, at)
+            found = self._rounds[request_id] = LoggedRound(request_id, at)
             self._held.append(found)
         return found
 
-    def _opened(self, request_id: str, at: int, noticed: Noticed | None) -> Round:
-        found = self._round(request_id, at)
-        if not found.is_open:
-            found.is_open = True
-            if self._showings and not found.was_seen:
-                found.was_seen = True
-                clicked = [click.item_id for click in noticed.clicks] if noticed else []
-                self._held.append(Showing(found.request_id, True, clicked))
-        return found
+    def _notice(self, request_id: str, noticed: Noticed, position: int | None) -> None:
+        if type(noticed) is not Noticed:  # the earlier ones get their visitor when the round is complete
+            noticed = Noticed(
+                noticed.user_id, noticed.session_id, noticed.timestamp, noticed.shown, noticed.clicks
+            )
+        if (found := self._rounds.get(request_id)) is not None:
+            found.notices += (noticed,)
+        self._hold(Notice(request_id, noticed), position)
 
-    def _request(self, request: Request) -> None:
-        found = self._round(request.request_id, request.timestamp)
+    def _request(self, request: Request, at: int) -> None:
+        found = self._round(request.request_id, at)
         found.was_asked = True
         if found.request is None:
-            found.request = request
+            found.request, found.position = request, self._position
 
-    def _decision(self, decision: Decision) -> None:
-        name, at, version = decision.request_id, decision.timestamp, decision.model_version
+    def _decision(self, decision: Decision, at: int) -> None:
+        name, version = decision.request_id, decision.model_version
         items, chances = decision.items, decision.probabilities
         if len(items) != len(chances) or not all(0 < chance <= 1 for chance in chances):
             detail = "probabilities: must be one for each item, above 0 and at most 1"
@@ -191,39 +202,44 @@ class Timeline:
         slate = (tuple(items), tuple(chances), (), decision.policy)
         decided = Decided(name, decision.user_id, at, at, *slate, version, _NO_DETAILS, False, (), None)
         found = self._round(name, at)
+        decided.surface, decided.variant = decision.surface, decision.variant
         if self._held[-1] is found:
             self._held += [*self._journal.until(version), self._held.pop()]
+        if (request := found.request) is not None:
+            decided.timestamp, decided.session_id = request.timestamp, request.session_id
+            if request.user_id and request.session_id:  # a login, even if the slate is never shown
+                self._notice(name, Noticed(request.user_id, request.session_id, at, (), ()), found.position)
         found.decided = found.decided or decided
         noticed = self._windows.decide(decided)
-        if self._windows.is_open(name):
-            self._opened(name, at, noticed)
+        found.is_open = found.is_open or self._windows.is_open(name)
+        if noticed is not None:
+            self._notice(name, noticed, found.position)
 
-    def _impression(self, event: Impression) -> None:
+    def _impression(self, event: Impression, at: int) -> None:
         self._has_impressions = True
         if not event.items:
             return
-        noticed = self._windows.show(Shown.of(event, event.timestamp))
-        if self._windows.is_open(event.request_id):
-            found = self._opened(event.request_id, event.timestamp, noticed)
-            if event.candidates is not None or event.context:
-                found.impression = found.impression or event
+        noticed = self._windows.show(Shown.of(event, at))
+        if noticed is None and not self._windows.is_open(event.request_id):
+            return
+        found = self._round(event.request_id, at)
+        found.is_open = True
+        if event.candidates is not None or event.context:
+            found.impression = found.impression or event
+        if noticed is not None:
+            self._notice(event.request_id, noticed, self._position)
 
-    def _click(self, click: Click) -> None:
-        name, time = click.request_id, click.timestamp
-        noticed = self._windows.click(Clicked(name, click.item_id, time, time, click.reward))
-        if self._showings and noticed is not None:
-            self._held.append(Showing(name, False, [click.item_id]))
+    def _click(self, click: Click, at: int) -> None:
+        name = click.request_id
+        if noticed := self._windows.click(Clicked(name, click.item_id, click.timestamp, at, click.reward)):
+            self._notice(name, noticed, self._position)
 
-    def _outcome(self, outcome: Outcome) -> None:
+    def _outcome(self, outcome: Outcome, at: int) -> None:
         self._has_outcomes, parts = True, parts_of(outcome)
         if isinstance(parts, Rejected):
             self._health.reject(parts)
-        elif parts and (found := self._round(outcome.request_id, outcome.timestamp)).outcome is None:
-            found.request, found.outcome = parts  # its candidates are those that were eligible
+        elif parts and (found := self._round(outcome.request_id, at)).outcome is None:
+            found.outcome_request, found.outcome = parts
+            found.outcome_notice = Noticed(None, None, at, (), ())
+            self._held.append(Notice(outcome.request_id, found.outcome_notice))
             self._with_outcomes.append(found)
-            if self._showings and not self._has_impressions:
-                slots = zip(outcome.items, outcome.rewards, strict=True)
-                self._held.append(
-                    Showing(found.request_id, not found.was_seen, [item for item, got in slots if got])
-                )
-                found.was_seen = True
