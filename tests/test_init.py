@@ -67,3 +67,12 @@ def test_a_file_is_never_overwritten_and_a_secret_never_written(tmp_path, monkey
         init(tmp_path / "a.toml")
     assert 'prefix = "first"' in (tmp_path / "a.toml").read_text()
     assert "hunter2" not in (tmp_path / "a.toml").read_text()
+
+
+def test_a_catalogue_proposes_meta_paths(tmp_path, capsys):
+    (tmp_path / "items.csv").write_text(
+        "sku,title,category,price\na,Hat,hats,3\nb,Cap,hats,3\nc,Mug,mugs,4\n"
+    )
+    init(tmp_path / "a.toml", [edges(tmp_path / "graph.jsonl", "user u user v")], str(tmp_path / "items.csv"))
+    assert load_config(tmp_path / "a.toml").policy.meta_paths == ("user>item>category>item", "user>user>item")
+    assert "read sku as item_id, title as text" in capsys.readouterr().out

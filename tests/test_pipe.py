@@ -1,9 +1,11 @@
+import errno
 import json
 import signal
 import subprocess
 import sys
 
 from stream_hucb import Processor
+from stream_hucb.cli.pipe import pipe
 from tests.driver import PATHS, Driver, click, edge, impression, processor, request
 
 COMMAND = [sys.executable, "-m", "stream_hucb"]
@@ -65,3 +67,27 @@ def test_inspect(tmp_path):
     assert facts["user"]["latest_items"] == ["a"]
     assert "[red]b" in run("inspect", tmp_path / "model", "--item", "a").stdout
     assert "no user 'nobody'" in run("inspect", tmp_path / "model", "--user", "nobody").stderr
+
+
+def test_a_full_disk_stops_no_answer_and_the_save_is_tried_again(tmp_path, monkeypatch, caplog, capfd):
+    Processor().save(tmp_path / "model")
+    save, tries = Processor.save, []
+
+    def full_at_first(self, path):
+        tries.append(path)
+        if len(tries) == 1:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        save(self, path)
+
+    monkeypatch.setattr(Processor, "save", full_at_first)
+    monkeypatch.setattr("stream_hucb.cli.pipe._SAVE_EVERY_SECONDS", 0)
+    monkeypatch.setattr("stream_hucb.cli.pipe._RETRY_SECONDS", 0)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    (tmp_path / "in").write_text(lines(impression(1, "a"), request(2, candidates=["a"])))
+    with (tmp_path / "in").open() as source:
+        monkeypatch.setattr("sys.stdin", source)
+        pipe(snapshot=tmp_path / "model")
+    assert json.loads(capfd.readouterr().out)["request_id"] == "2"
+    assert f"{tmp_path / 'model'} was not saved: No space left on device. Trying again" in caplog.text
+    assert len(tries) > 2
+    assert Processor.load(tmp_path / "model").open_windows == 1

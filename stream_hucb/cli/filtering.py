@@ -75,6 +75,12 @@ def run_filter(
         send()
         between_reads()
 
+    def finish() -> None:
+        try:
+            at_end()
+        finally:
+            send()
+
     config = processor.config
     events = read_events(io.BufferedReader(_Input(before_waiting), 1 << 16), config)
     try:
@@ -84,9 +90,7 @@ def run_filter(
         if flush:
             write(processor.flush())
     except UserError, BrokenPipeError:
-        at_end()
-        send()
+        finish()
         raise
-    at_end()
-    send()
+    finish()
     return rejected

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from stream_hucb.cli.options import Items
 from stream_hucb.errors import UserError
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ def init(
             help="Edge and node events, or an edge list, to suggest meta-paths from. May be repeated.",
         ),
     ] = None,
+    items: Items = None,
     bootstrap_servers: Annotated[str, typer.Option(help="Kafka's host:port.")] = "localhost:9092",
     prefix: Annotated[str, typer.Option(help="What the topics' names start with.")] = "stream-hucb",
 ) -> None:
@@ -40,11 +42,28 @@ def init(
     config = Config().changed({"kafka.bootstrap_servers": bootstrap_servers, "kafka.prefix": prefix})
     if graph:
         config = config.changed(_suggested(graph, config))
+    if items:
+        paths = dict.fromkeys([*_proposed(items), *config.policy.meta_paths])
+        config = config.changed({"policy.meta_paths": list(paths)})
     values = dict(config.policy) | dict(config.feedback) | dict(config.kafka)
     template = Template(files("stream_hucb.config").joinpath("starter.toml").read_text(encoding="utf-8"))
     text = template.substitute({name: _as_toml(values[name]) for name in template.get_identifiers()})
     file.write_text(text, encoding="utf-8")
     print(f"Wrote {file}. Next: stream-hucb check -c {file}")
+
+
+def _proposed(items: str) -> list[str]:
+    from stream_hucb.files.catalogue import read_catalogue
+
+    catalogue = read_catalogue(items)
+    print(catalogue.reading)
+    if skipped := catalogue.rejected:
+        print(f"Skipped {len(skipped)} bad rows; the first is {skipped[0].source}: {skipped[0].detail!r}")
+    if catalogue.meta_paths:
+        print(f"Suggested meta-paths: {_as_toml(catalogue.meta_paths)}")
+    else:
+        print("No meta-path to suggest: that takes a column of text whose values several items share.")
+    return catalogue.meta_paths
 
 
 def _suggested(graph: list[str], config: Config) -> dict[str, Any]:

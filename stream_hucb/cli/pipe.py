@@ -9,10 +9,11 @@ from typing import Annotated
 import typer
 
 from stream_hucb.cli.options import ConfigFile
+from stream_hucb.errors import UserError
 
 log = logging.getLogger(__name__)
 
-_SAVE_EVERY_SECONDS = 300
+_SAVE_EVERY_SECONDS, _RETRY_SECONDS = 300, 30
 
 
 def pipe(
@@ -32,19 +33,31 @@ def pipe(
         processor = Processor.load(snapshot, settings if given else None)
     else:
         processor = Processor(settings)
-    saved_at = time.monotonic()
+    due = time.monotonic() + _SAVE_EVERY_SECONDS
 
-    def save(only_if_due: bool = False) -> None:
-        nonlocal saved_at
-        if snapshot is not None and not (only_if_due and time.monotonic() < saved_at + _SAVE_EVERY_SECONDS):
-            processor.save(snapshot)
-            saved_at = time.monotonic()
+    def save() -> None:
+        try:
+            if snapshot is not None:
+                processor.save(snapshot)
+        except OSError as error:
+            raise UserError(f"{snapshot} was not saved: {error.strerror or error}") from None
+
+    def save_if_due() -> None:
+        """A full disk is no reason to stop answering, and the last snapshot is still whole."""
+        nonlocal due
+        if time.monotonic() >= due:
+            try:
+                save()
+                due = time.monotonic() + _SAVE_EVERY_SECONDS
+            except UserError as error:
+                log.warning("%s. Trying again in %d seconds.", error, _RETRY_SECONDS)
+                due = time.monotonic() + _RETRY_SECONDS
 
     if snapshot is not None and not snapshot.exists():
         save()  # a path that cannot be written should fail before any input is used up
     if sys.stdin.isatty():
         log.info("Reading events from the terminal, one JSON object a line. End with Ctrl-D.")
-    rejected = run_filter(processor, flush=snapshot is None, between_reads=lambda: save(True), at_end=save)
+    rejected = run_filter(processor, flush=snapshot is None, between_reads=save_if_due, at_end=save)
     if rejected:
         log.warning('Events rejected: %d. Each is in the output, with "type":"rejected".', rejected)
     for name, count in processor.unused_edges.items():

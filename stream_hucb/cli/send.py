@@ -24,9 +24,8 @@ def send(
     """Send files of events to the topics, each event to its own."""
     from stream_hucb.config import load_config
     from stream_hucb.events import Rejected, Tick
-    from stream_hucb.files.edge_lists import split_types
     from stream_hucb.files.event_files import read_events
-    from stream_hucb.files.sources import opened
+    from stream_hucb.files.sources import opened, split_types
     from stream_hucb.kafka.client.clients import plain_errors
     from stream_hucb.kafka.tools.publisher import Publisher
     from stream_hucb.kafka.worker.adoption import GRACE_MS

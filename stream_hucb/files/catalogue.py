@@ -14,9 +14,9 @@ from stream_hucb.events.fields import MAX_ID_LENGTH, MAX_PROPERTY_VALUES
 from stream_hucb.events.models import Node, Rejected
 from stream_hucb.events.parsing import parse_event
 from stream_hucb.files import cells
-from stream_hucb.files.names import column_name
+from stream_hucb.files.names import HINTS, column_name, meaning
 from stream_hucb.files.sources import split_hints
-from stream_hucb.files.tables import HINTS, Table
+from stream_hucb.files.tables import Table
 
 _LONGEST_TEXT, _MOST_PATHS = 1024, 8
 _PROSE = re.compile(r"^(item_|product_)?name$|(title|description|summary|overview|text|url|link|image)s?$")
@@ -72,17 +72,25 @@ def read_catalogue(path: str | Path, columns: Mapping[str, str] | None = None) -
     return Catalogue(nodes, [f"{USER}>{ITEM}>{name}>{ITEM}" for name in names], table.reading(), rejected)
 
 
-def is_long_form(table: Table) -> bool:
-    """Whether each row gives one value of one property, as in `item_id,type,value`."""
-    others = sorted((table.names[place] for place in table.free()), key="value".__eq__)
-    return len(others) == 2 and others[0] in _NAMES_OF_PROPERTIES and others[1] == "value"
+def find_long_form(table: Table, item: str, name: str, value: str) -> bool:
+    """Whether each row gives one value of one property. If so, its three columns get these names."""
+    meanings = {meaning(table.names[place]): place for place in table.free()}
+    names = {table.names[place]: place for place in table.free()}
+    found = {
+        item: table.places.get(item, meanings.get("item_id")),
+        name: next((names[each] for each in _NAMES_OF_PROPERTIES if each in names), None),
+        value: names.get("value"),
+    }
+    places = {ours: place for ours, place in found.items() if place is not None}
+    if len(places) < len(found) or {*table.free()} - {*places.values()}:
+        return False
+    table.places |= places
+    return True
 
 
 def _properties(table: Table) -> dict[str, tuple[pl.Series, pl.Series]]:
     """For each property, which rows give it, and a column of values."""
-    if is_long_form(table):
-        table.claim("type", _NAMES_OF_PROPERTIES)
-        table.claim("value", ["value"])
+    if find_long_form(table, "item_id", "type", "value"):
         names, values = table.ids("type", needed=True), table.text("value")
         found = {}
         for name in names.drop_nulls().unique(maintain_order=True):
@@ -99,7 +107,7 @@ def _properties(table: Table) -> dict[str, tuple[pl.Series, pl.Series]]:
             raise table.error(f"two columns are named {name!r}")
         values = _typed(table, name, text, place)
         kind = {pl.Boolean: "yes or no", pl.Float64: "a number", pl.String: "text"}.get(type(values.dtype))
-        table.places[f"{kind or 'a list'}\0{place}"] = place
+        table.shown[place] = kind or "a list"
         found[name] = text.is_not_null(), values
     return found
 

@@ -21,7 +21,7 @@ _DECORATION = r"[\s'\u2019$€£¥₹%()]|\b(?:USD|EUR|GBP|CHF|JPY)\b"
 # A number with a decimal point and commas between thousands, and the other way round.
 _WITH_POINT = r"^[-+]?(?:\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?(?:[eE][-+]?\d+)?$"
 _WITH_COMMA = r"^[-+]?(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?(?:[eE][-+]?\d+)?$"
-_BRACKETED = r"(?s)^(?:\[.*\]|\{.*\})$"
+BRACKETED = r"(?s)^(?:\[.*\]|\{.*\})$"
 _RECURRING_SHARE = 0.6
 
 
@@ -51,9 +51,14 @@ def ids(text: pl.Series) -> pl.Series:
     return text.set((text.str.len_chars() > MAX_ID_LENGTH).fill_null(False), None)
 
 
+def _bare(text: pl.Series) -> pl.Series:
+    """Without signs of currency, and without spaces unless they part two numbers."""
+    return text.str.replace(r"\d\s+(\d\d?\b|\d{4})", "?").str.replace_all(_DECORATION, "")
+
+
 def decimal_mark(text: pl.Series) -> str | None:
-    """ "point" or "comma", whichever more of the cells can only have been written with."""
-    bare = text.str.replace_all(_DECORATION, "")
+    """The decimal mark, "point" or "comma", that more of the cells can only have been written with."""
+    bare = _bare(text)
     lead = int(bare.str.contains(_WITH_POINT).sum()) - int(bare.str.contains(_WITH_COMMA).sum())
     return "point" if lead > 0 else "comma" if lead < 0 else None
 
@@ -63,7 +68,7 @@ def numbers(text: pl.Series, mark: str | None) -> pl.Series:
     values = text.cast(pl.Float64, strict=False)
     if mark != "point" or values.null_count() > text.null_count():
         text = text.str.normalize("NFKC").str.replace(r"^\((.*)\)$|^\u2212", "-${1}")
-        bare = text.str.replace_all(_DECORATION, "")
+        bare = _bare(text)
         if mark is None and (either := bare.str.contains(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$")).any():
             doubt = "may have a decimal mark, or a mark between thousands"
             raise AmbiguousError(either.arg_true()[0], doubt, "decimal", ("point", "comma"))
@@ -78,7 +83,7 @@ def numbers(text: pl.Series, mark: str | None) -> pl.Series:
 def lists(text: pl.Series, separators: str) -> pl.Series:
     """Lists of ids as JSON, Python, NumPy or PostgreSQL writes them, or joined by any of these characters."""
     joined = text.str.replace_all(f"[{separators}]", "\x1f") if separators else text
-    if (bracketed := text.str.contains(_BRACKETED).fill_null(False)).any():
+    if (bracketed := text.str.contains(BRACKETED).fill_null(False)).any():
         written = text.filter(bracketed).unique()
         opened = pl.Series([_open_brackets(cell) for cell in written], dtype=pl.String)
         joined = text.replace(written, opened).zip_with(bracketed, joined)
@@ -106,7 +111,7 @@ def joiners(text: pl.Series, name: str) -> str | None:
     distinct = text.drop_nulls().unique()
     if distinct.str.contains("|", literal=True).any():
         return "|"
-    if distinct.len() and distinct.str.contains(_BRACKETED).mean() > 0.5:  # type: ignore[operator]
+    if distinct.len() and distinct.str.contains(BRACKETED).mean() > 0.5:  # type: ignore[operator]
         return ""
     if distinct.str.replace_all(r"&#?\w+;", "").str.contains(";").any():
         return ";"

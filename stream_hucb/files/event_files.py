@@ -1,7 +1,8 @@
 """Events from files: JSON Lines, Avro containers and edge lists, gzipped or not."""
 
 import io
-from collections.abc import Iterable, Iterator
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -13,9 +14,10 @@ from stream_hucb.events.fields import Id, Timestamp
 from stream_hucb.events.mapping import EXPORTED, Mapper
 from stream_hucb.events.models import Decision, Edge, Event, Node, Outcome, Output, Rejected, Tick
 from stream_hucb.events.parsing import parse_event, reject
-from stream_hucb.files.edge_lists import read_edges, split_types
-from stream_hucb.files.old_tables import TableFile
-from stream_hucb.files.sources import Source, avro_records, json_lines, kind_of, name_of, opened
+from stream_hucb.files.avro_files import avro_records
+from stream_hucb.files.sources import Source, json_lines, kind_of, name_of, opened, split_hints, split_types
+
+log = logging.getLogger(__name__)
 
 _OUTPUT_TYPES = ("decision", "outcome", "rejected")
 _OUTPUTS = TypeAdapter[Output](Annotated[Output, Field(discriminator="type")])
@@ -25,19 +27,37 @@ _MAY_BE_ABSENT = dict.fromkeys(
 )
 
 
-def read_events(sources: Source | Iterable[Source], config: Config) -> Iterator[Event | Rejected]:
+def read_events(
+    sources: Source | Iterable[Source],
+    config: Config,
+    aliases: Mapping[str, str] | None = None,
+    say: Callable[[str], None] = log.info,
+) -> Iterator[Event | Rejected]:
     """The input events of each file or binary stream in turn. Our own outputs among them are passed over.
 
     A `Rejected` has its file and line as `source`. A file that cannot be read any further raises a UserError.
+    A table is an edge list: `say` is told how it was read, and `aliases` are other names for user and item.
     """
-    for source in [sources] if isinstance(sources, str | Path | io.IOBase) else sources:
-        path, types = split_types(cast(Source, source))
+    for source in cast(
+        Iterable[Source], [sources] if isinstance(sources, str | Path | io.IOBase) else sources
+    ):
+        path, types = split_types(source)
         with opened(path) as file:
             name = name_of(path)
-            if types or kind_of(file, name) in ("table", "parquet"):
-                yield from read_edges(TableFile(file, name), types)
-            else:
+            if not (types or kind_of(file, name) in ("table", "parquet")):
                 yield from cast(Iterator[Event | Rejected], read_records(file, name, config, outputs=False))
+                continue
+            # Polars loads only now, which keeps it out of `pipe`.
+            from stream_hucb.files.edge_lists import read_edges
+            from stream_hucb.files.tables import Table
+
+            table = Table(file, split_hints(source)[1], name=name)
+        if table.first_row:
+            known = {kind for text in config.policy.meta_paths for kind in text.split(">")}
+            edges = read_edges(table, types, known, aliases or {})
+            say(table.reading())
+            yield from table.rejected()
+            yield from edges
 
 
 def read_records(
@@ -65,6 +85,8 @@ def read_records(
             events = (_parse_exported(record),)
         else:
             has_impressions = has_impressions or kind == "impression"
+            if kind in ("edge", "node") and record.get("timestamp") is None and not record.get("deleted"):
+                record["timestamp"] = 0  # known from the start, like a row of an edge list
             events = mapper.events(record, topic) if mapped else (parse_event(record),)
         for event in events:
             if type(event) is Rejected and event.source is None:

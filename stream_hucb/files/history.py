@@ -11,13 +11,13 @@ from stream_hucb.errors import UserError
 from stream_hucb.events.fields import MAX_MAGNITUDE
 from stream_hucb.events.models import Interaction, Rejected, unchecked
 from stream_hucb.files.cells import TRUTH
-from stream_hucb.files.names import BANDIT_ITEMS
+from stream_hucb.files.names import BANDIT_ITEMS, meaning
 from stream_hucb.files.sources import files_in
 from stream_hucb.files.tables import Table
 
 FIELDS = ("user_id", "session_id", "item_id", "timestamp", "kind", "value", "event_id")
 _IN_ORDER = list(Interaction.model_fields)[1:]
-_OF_SLATES = ("probability", "marginal_probability", "candidates", "position")
+_OF_CHOICES = {"probability", "marginal_probability", "candidates"}
 _AMOUNTS = ("value", "rating", "reward", "weight")
 
 
@@ -46,6 +46,8 @@ def read_history(
     if not any(part.frame.height for part in parts):
         cause = f". The first bad row is {rejected[0].source}: {rejected[0].detail}" if rejected else ""
         raise UserError(f"{', '.join(map(str, files)) or 'the folder'} holds no interactions{cause}")
+    if len(parts) == 1:
+        return parts[0]
     frame = pl.concat(part.frame for part in parts).sort("timestamp", maintain_order=True)
     return History(frame, "\n".join(part.reading for part in parts), rejected)
 
@@ -62,12 +64,12 @@ def find_actors(table: Table) -> None:
 def is_history(table: Table) -> bool:
     """Whether the rows are acts, and not shown items: somebody did each, and none went unclicked."""
     find_actors(table)
-    before = dict(table.places)
-    table.find(*_OF_SLATES)
-    has_slates, table.places = len(table.places) > len(before), before
-    if has_slates or not {"user_id", "session_id"} & before.keys():
+    meanings = {meaning(table.names[place]) for place in table.free()} | table.hints.keys()
+    if meanings & _OF_CHOICES or not {"user_id", "session_id"} & table.places.keys():
         return False
-    return "reward" not in before or bool((table.as_numbers("reward").fill_null(0) != 0).all())
+    if "reward" in table.places:
+        return bool((table.as_numbers("reward").fill_null(0) != 0).all())
+    return "reward" in table.hints or not meanings & {"request_id", "position"}
 
 
 def require_no_flag(table: Table) -> None:
@@ -104,16 +106,17 @@ def history_of(table: Table) -> History:
     frame = table.good(
         user_id=user,
         session_id=session,
-        item_id=table.ids("item_id", needed=True),
+        item_id=table.items(),
         timestamp=_times(table),
-        kind=kind.fill_null("view"),
+        kind=kind.fill_null("view").replace("interaction", "view"),
         value=value.fill_null(1.0),
         event_id=table.ids("event_id"),
         reward=table.numbers("reward").fill_null(0 if "reward" in table.places else 1),
     )
     if unclicked := (frame["reward"] == 0).sum():
         table.remarks.append(f"passed over {unclicked:,} unclicked rows")
-    frame = frame.filter(pl.col("reward") != 0).select(FIELDS).sort("timestamp", maintain_order=True)
+        frame = frame.filter(pl.col("reward") != 0)
+    frame = frame.select(FIELDS).sort("timestamp", maintain_order=True)
     return History(frame, table.reading(), table.rejected())
 
 

@@ -1,14 +1,17 @@
 """The one table of column names. A name means the same in a history, a catalogue, an edge list and a log."""
 
 import re
+from collections.abc import Mapping
+
+from stream_hucb.errors import UserError
 
 # Each of our columns, and the names under which it is found unasked, the likeliest first.
 # Letter case and punctuation do not matter, and "_id" may be added to the name of an id.
 _USUAL = {
-    "user_id": "user customer visitor member client account shopper buyer reviewer reader uid",
-    "session_id": "session user_session session_key anonymous visit cookie",
+    "user_id": "user customer visitor member_id client_id account_id shopper buyer reviewer reader uid",
+    "session_id": "session user_session session_key anonymous_id visit_id cookie_id",
     "item_id": "item product sku asin stock_code product_code article movie iid",
-    "request_id": "request impression slate",
+    "request_id": "request impression_id slate_id",
     "event_id": "event_id interaction_id",
     "timestamp": "timestamp time datetime date ts event_time event_timestamp unix_time created_at "
     "occurred_at event_date order_date invoice_date purchase_date",
@@ -21,7 +24,7 @@ _USUAL = {
     "marginal_probability": "marginal_probability",
     "position": "position slot rank",
     "candidates": "candidates",
-    "surface": "surface placement",
+    "surface": "surface",
     "related_to": "related_to",
     "filter": "filter",
     "source_type": "source_type",
@@ -33,6 +36,8 @@ _USUAL = {
 COLUMNS = tuple(_USUAL)
 # What a bandit's log calls the item. Elsewhere an action is what the user did.
 BANDIT_ITEMS = ("action", "action_id", "arm", "arm_id")
+# What settles a file that has two readings.
+HINTS = {"header": ("yes", "no"), "dates": ("dmy", "mdy"), "decimal": ("point", "comma")}
 
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 
@@ -43,6 +48,14 @@ def column_name(heading: str) -> str:
     return re.sub(r"[\W_]+", "_", words).strip("_").lower()
 
 
+def check_hints(hints: Mapping[str, str]) -> None:
+    for key, value in hints.items():
+        if key not in (*COLUMNS, *HINTS, "context"):
+            raise UserError(f"no such column, {key!r}: use {', '.join(COLUMNS)} or context")
+        if value not in HINTS.get(key, (value,)):
+            raise UserError(f"{key} is {' or '.join(HINTS[key])}, not {value!r}")
+
+
 def usual_names(ours: str) -> list[str]:
     """The names that a table may have for one of our columns, without their underscores."""
     endings = ("id", "") if ours.endswith("_id") else ("",)
@@ -51,4 +64,5 @@ def usual_names(ours: str) -> list[str]:
 
 def meaning(name: str) -> str | None:
     """Which of our columns a table's column would be taken for."""
-    return next((ours for ours in COLUMNS if name.replace("_", "") in usual_names(ours)), None)
+    usual = (ours for ours in COLUMNS if name.replace("_", "") in usual_names(ours))
+    return next(usual, "rating" if name.endswith(("_rating", "_stars", "review_score")) else None)

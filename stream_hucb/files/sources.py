@@ -12,17 +12,17 @@ from typing import IO, Any, Literal, cast
 
 from stream_hucb.errors import UserError
 from stream_hucb.events.fields import MAX_EVENT_BYTES
-from stream_hucb.events.models import Rejected
 from stream_hucb.events.parsing import load_json, reject
 
-MAX_LINE_BYTES = 32 << 20
 TOO_LARGE = f"an event or a row may have at most {MAX_EVENT_BYTES:,} bytes"
 
 Source = str | Path | IO[bytes]
+Types = tuple[str, str]
 Kind = Literal["json", "avro", "parquet", "table"]
 
+_TYPED_PATH = re.compile(r"([\w-]+):([\w-]+)=(.+)")
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
-_TABLE_SUFFIXES = {".csv", ".tsv", ".dat"}
+_TABLE_SUFFIXES = {".csv", ".tsv", ".dat", ".inter", ".item"}
 
 
 def name_of(source: Source) -> str:
@@ -37,11 +37,21 @@ def files_in(path: str | Path) -> list[Path]:
     return sorted(file for file in found if not file.name.startswith((".", "_", "README", "LICENSE")))
 
 
+def split_types(source: Source) -> tuple[Source, Types | None]:
+    """The file and node types of an argument such as item:tag=tags.tsv, without any hints behind it."""
+    source = split_hints(source)[0]
+    if isinstance(source, str | Path) and not Path(source).exists():  # noqa: SIM102
+        if typed := _TYPED_PATH.fullmatch(str(source)):
+            return Path(typed[3]), (typed[1], typed[2])
+    return source, None
+
+
 def split_hints(source: Source) -> tuple[Source, dict[str, str]]:
     """The file that an argument such as tags.csv:header=no names, and the hints behind it."""
     hints: dict[str, str] = {}
     while isinstance(source, str | Path) and not Path(source).exists():
-        if not (hinted := re.fullmatch(r"(.+):([a-z_]+)=([^/=]+)", str(source))):
+        hinted = re.fullmatch(r"(.+):(\w+)=([^/=]+)", str(source))
+        if not hinted or not (re.search(r"[./=]", hinted[1]) or Path(hinted[1]).is_file()):  # item:tag=FILE
             break
         source, hints[hinted[2]] = hinted[1], hinted[3]
     return source, hints
@@ -58,6 +68,8 @@ def opened(source: Source) -> Iterator[io.BufferedReader]:
             file = io.BufferedReader(cast(Any, gzip.GzipFile(fileobj=file)), 1 << 16)
         if file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise UserError(f"{name_of(source)}:1: the file is UTF-16; save it as UTF-8")
+        if file.peek(4).startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            raise UserError(f"{name_of(source)} is a workbook or a zip archive: save or unpack it as CSV")
         if file.peek(3).startswith(codecs.BOM_UTF8):
             file.read(3)
         yield file
@@ -83,33 +95,17 @@ def kind_of(file: io.BufferedReader, name: str) -> Kind:
 def json_lines(file: IO[bytes], name: str) -> Iterator[tuple[int, Any]]:
     """Each line's number and its data, or a `Rejected`. A line is given as soon as it is complete."""
     number, read = 0, file.readline
-    while line := read(MAX_LINE_BYTES):
+    while line := read(MAX_EVENT_BYTES + len("\r\n")):
         number += 1
+        if len(line) > MAX_EVENT_BYTES and line[MAX_EVENT_BYTES:] not in (b"\n", b"\r\n"):
+            yield number, reject("too_large", TOO_LARGE, line, f"{name}:{number}")
+            while line and not line.endswith(b"\n"):
+                line = read(MAX_EVENT_BYTES)
+            continue
         try:
             yield number, load_json(line)
         except ValueError as error:
-            if (data := _unreadable(file, line, error, f"{name}:{number}")) is not None:
-                yield number, data
-
-
-def _unreadable(file: IO[bytes], line: bytes, error: ValueError, place: str) -> Rejected | None:
-    if len(line) == MAX_LINE_BYTES:
-        rest = line
-        while rest and not rest.endswith(b"\n"):
-            rest = file.readline(MAX_LINE_BYTES)
-        return reject("too_large", f"a line may have at most {MAX_LINE_BYTES >> 20} MiB", line, place)
-    if line.isspace():
-        return None
-    cause = str(error).replace("at line 1 column", "at column")
-    return reject("undecodable", f"not JSON, one object a line: {cause}", line.rstrip(), place)
-
-
-def avro_records(file: IO[bytes], name: str) -> Iterator[tuple[int, Any]]:
-    import fastavro
-
-    number = 0
-    try:
-        for number, record in enumerate(fastavro.reader(file), 1):
-            yield number, record
-    except Exception as error:  # fastavro lets through whatever the wrong bytes happen to cause
-        raise UserError(f"{name}:{number + 1}: the Avro file is cut short or damaged ({error})") from None
+            if not line.isspace():
+                cause = str(error).replace("at line 1 column", "at column")
+                detail = f"not JSON, one object a line: {cause}"
+                yield number, reject("undecodable", detail, line.rstrip(), f"{name}:{number}")

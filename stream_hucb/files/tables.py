@@ -7,26 +7,17 @@ from contextlib import contextmanager
 import polars as pl
 
 from stream_hucb.errors import UserError
+from stream_hucb.events.fields import MAX_ID_LENGTH
 from stream_hucb.events.models import Rejected
 from stream_hucb.events.parsing import reject
 from stream_hucb.files import cells
 from stream_hucb.files.grids import read_grid
-from stream_hucb.files.names import COLUMNS, column_name, meaning, usual_names
+from stream_hucb.files.names import COLUMNS, check_hints, column_name, meaning, usual_names
 from stream_hucb.files.sources import Source, name_of, opened
 from stream_hucb.files.times import times
 
-# What settles a file that has two readings.
-HINTS = {"header": ("yes", "no"), "dates": ("dmy", "mdy"), "decimal": ("point", "comma")}
 _ABSENT = "none"
 _MOST_NAMED, _SAMPLE_ROWS = 12, 1000
-
-
-def check_hints(hints: Mapping[str, str]) -> None:
-    for key, value in hints.items():
-        if key not in (*COLUMNS, *HINTS, "context"):
-            raise UserError(f"no such column, {key!r}: use {', '.join(COLUMNS)} or context")
-        if value not in HINTS.get(key, (value,)):
-            raise UserError(f"{key} is {' or '.join(HINTS[key])}, not {value!r}")
 
 
 class Table:
@@ -36,14 +27,19 @@ class Table:
     `HINTS`. They come from --column if `by_option`, and otherwise from behind the file's name.
     """
 
-    def __init__(self, source: Source, hints: Mapping[str, str], by_option: bool = False) -> None:
+    def __init__(
+        self, source: Source, hints: Mapping[str, str], by_option: bool = False, name: str = ""
+    ) -> None:
         check_hints(hints)
-        self.name, self.hints, self._by_option = name_of(source), hints, by_option
+        self.name, self.hints, self._by_option = name or name_of(source), hints, by_option
         with opened(source) as file:
             self._grid, self.separator = read_grid(file, self.name)
+        self._grid = self._grid.rechunk()
         first = self._grid.row(0) if self._grid.height else (1, None)
         self._first_line, self.first_row = first[0] or 1, [(cell or "").strip() for cell in first[2:]]
         self.places: dict[str, int] = {}
+        # What `reading` says besides: what a column was taken for, by its place, and anything assumed.
+        self.shown: dict[int, str] = {}
         self.remarks: list[str] = []
         numbered = any(name.isdigit() and name not in self.first_row for name in hints.values())
         self.take_header(hints.get("header", "no" if numbered else "yes") == "yes")
@@ -79,16 +75,18 @@ class Table:
     def find(self, *wanted: str) -> None:
         """Fill `places` for those of these columns that the table has. A hint comes before a usual name."""
         for ours in wanted:
-            if self.hints.get(ours, _ABSENT) != _ABSENT:
-                self.places[ours] = self.named(self.hints[ours])
-        for ours in wanted:
             if ours not in self.hints:
-                self.claim(ours, usual_names(ours))
+                self.claim(
+                    ours, [*usual_names(ours), *(name for name in self.names if meaning(name) == ours)]
+                )
+            elif self.hints[ours] != _ABSENT:
+                self.places[ours] = self.named(self.hints[ours])
 
     def claim(self, ours: str, names: Iterable[str]) -> None:
         """Unless `ours` is found already, take the first of these names that a free column has."""
+        free = self._unpromised()
         for name in () if ours in self.places else names:
-            found = [p for p in self.free() if self.names[p].replace("_", "") == name.replace("_", "")]
+            found = [p for p in free if self.names[p].replace("_", "") == name.replace("_", "")]
             if len(found) > 1:
                 raise self.error(f"two columns are named {self.names[found[0]]!r}")
             if found:
@@ -97,7 +95,7 @@ class Table:
 
     def claim_the_only_id(self, ours: str) -> None:
         """Take the one free column that could be an id, such as song_id."""
-        others = [place for place in self.free() if not meaning(self.names[place])]
+        others = [place for place in self._unpromised() if not meaning(self.names[place])]
         if len(others) > 1:
             others = [place for place in others if self.names[place].endswith("_id")]
         if len(others) == 1 and ours not in (*self.places, *self.hints) and self.names[others[0]] != "id":
@@ -122,6 +120,11 @@ class Table:
         sample = self.text(place).head(_SAMPLE_ROWS).drop_nulls()
         return sample.str.contains(form).sum() > 0.8 * sample.len()
 
+    def aliases(self) -> dict[str, str]:
+        """What this table calls users and items, such as {"song": "item"}."""
+        found = [kind for kind in ("user", "item") if f"{kind}_id" in self.places]
+        return {re.sub("_?id$", "", self.names[self.places[f"{kind}_id"]]): kind for kind in found}
+
     def named(self, heading: str) -> int:
         if column_name(heading) in self.names:
             return self.names.index(column_name(heading))
@@ -132,7 +135,14 @@ class Table:
     def free(self) -> list[int]:
         """The columns that nothing reads yet. One without a name, such as a data frame's index, is none."""
         named = (place for place, name in enumerate(self.names) if not re.fullmatch(r"(unnamed_\d+)?", name))
-        return [place for place in named if place not in self.places.values()]
+        return [place for place in named if place not in (*self.places.values(), *self.shown)]
+
+    def _unpromised(self) -> list[int]:
+        promised = {column_name(heading) for ours, heading in self.hints.items() if ours in COLUMNS}
+        return [place for place in self.free() if self.names[place] not in promised]
+
+    def as_written(self, place: int) -> pl.Series:
+        return self._rows[str(place)].fill_null("")
 
     def text(self, column: str | int) -> pl.Series:
         """The cells of one of our columns, or of a place; null where there is no value."""
@@ -145,8 +155,31 @@ class Table:
         return self._texts[place]
 
     def ids(self, ours: str, needed: bool = False) -> pl.Series:
+        if ours not in self.places:
+            return self.text(ours)
         complaint = "is too long for an id, or a spreadsheet has rounded it"
         return self._checked(ours, cells.ids(self.text(ours)), complaint, needed)
+
+    def items(self) -> pl.Series:
+        """The item of each row. A cell that joins several, such as a basket, is not taken for one."""
+        items = self.ids("item_id", needed=True)
+        if (joined := items.str.contains(r"[|;,]")).any():
+            parts = cells.lists(items.set(~joined.fill_null(False), None), "|;,")
+            known = parts.list.eval(pl.element().is_in(items.unique().implode())).list.any()
+            several = known | items.str.contains(cells.BRACKETED)
+            self.refuse(joined & several, "item_id", "holds several items: give each a row of its own")
+        return items
+
+    def lists(self, ours: str, separators: str | None = None, needed: bool = False) -> pl.Series:
+        """Without `separators`, ids may be joined by | ; or a comma, or else by spaces."""
+        text = self.text(ours)
+        if separators is None:
+            separators = "|;," if text.str.contains("[|;,]").any() else r"\s"
+        self.refuse(text.str.contains(r"^\[[^\]]*$"), ours, "is neither a whole list nor ids joined by |")
+        found = cells.lists(text, separators)
+        longest = found.list.eval(pl.element().str.len_chars()).list.max()
+        self.refuse(longest > MAX_ID_LENGTH, ours, "has a value that is too long for an id")
+        return self._checked(ours, found, "is not a list", needed)
 
     def numbers(self, ours: str, needed: bool = False) -> pl.Series:
         return self._checked(ours, self.as_numbers(ours), "is not a number", needed)
@@ -154,24 +187,28 @@ class Table:
     def as_numbers(self, column: str | int) -> pl.Series:
         """The column's own cells say which mark is the decimal one, or else the other columns' do."""
         text, mark = self.text(column), self.hints.get("decimal")
+        if not text.count():
+            return text.cast(pl.Float64)
         if self.separator is None or (self.separator != ";" and not text.str.contains(",").any()):
             mark = mark or "point"
-        if (mark := mark or cells.decimal_mark(text)) is None and self.names:
+        if (mark := mark or cells.decimal_mark(text)) is None:
             sample = [self.text(place).head(_SAMPLE_ROWS) for place in range(len(self.names))]
             mark = cells.decimal_mark(pl.concat(sample))
         with self._asking(column):
             return cells.numbers(text, mark)
 
-    def times(self) -> pl.Series:
+    def times(self, needed: bool = True) -> pl.Series:
         """Epoch milliseconds. The date and the time of day may have a column each."""
         text = self.text("timestamp")
-        if text.head(_SAMPLE_ROWS).str.contains(r"^\d\d?:").any():
-            self.claim("date", ["date", "day"])
+        if "timestamp" not in self.places:
+            return text.cast(pl.Int64)
+        if text.head(_SAMPLE_ROWS).str.contains(r"^\d\d?:").sum() > text.head(_SAMPLE_ROWS).count() / 2:
+            self.claim("date", ["date", "day", "event_date"])
             text = self.text("date") + " " + text
         with self._asking("date" if "date" in self.places else "timestamp"):
             found = times(text, self.hints.get("dates"))
         complaint = "is not a time from 1970 on: write it as 2027-01-15T08:00:00Z, or as epoch milliseconds"
-        return self._checked("timestamp", found, complaint, needed="timestamp" in self.places)
+        return self._checked("timestamp", found, complaint, needed)
 
     @contextmanager
     def _asking(self, column: str | int) -> Iterator[None]:
@@ -190,25 +227,29 @@ class Table:
 
     def refuse(self, rows: pl.Series, ours: str, complaint: str) -> None:
         """Mark these rows as bad, for their cell in one of our columns."""
-        if rows.any():
+        if ours in self.places and rows.any():
             place = self.places[ours]
-            cell = self._rows[str(place)].fill_null("").str.slice(0, 60)
+            cell = self.as_written(place).str.slice(0, 60)
             fault = f"{self.headings[place]}: '" + cell + f"' {complaint}"
             self._faults = self._faults.fill_null(fault.set(~rows.fill_null(False), None))
 
+    def is_good(self) -> pl.Series:
+        return self._faults.is_null()
+
     def good(self, **columns: pl.Series) -> pl.DataFrame:
         """These columns and `line`, for the rows that nothing has marked as bad."""
-        return pl.DataFrame(columns | {"line": self.lines}).filter(self._faults.is_null())
+        return pl.DataFrame(columns | {"line": self.lines}).filter(self.is_good())
 
     def rejected(self) -> list[Rejected]:
-        bad = self._rows.with_columns(fault=self._faults).filter(pl.col("fault").is_not_null())
+        bad = self._rows.filter(~self.is_good()).with_columns(fault=self._faults.drop_nulls())
         return [reject("invalid", fault, row, f"{self.name}:{line}") for line, fault, *row in bad.iter_rows()]
 
     def reading(self) -> str:
         """One line on how the columns were read, and which were left out."""
+        taken = {place: ours for ours, place in self.places.items()} | self.shown
         read = [
-            self.headings[place] + ("" if self.names[place] == ours else f" as {ours.partition('\0')[0]}")
-            for ours, place in sorted(self.places.items(), key=lambda pair: pair[1])
+            self.headings[place] + ("" if self.names[place] in (ours, f"{ours}_id") else f" as {ours}")
+            for place, ours in sorted(taken.items())
         ]
         left = [self.headings[place] for place in self.free()]
         left[_MOST_NAMED:] = [f"{len(left) - _MOST_NAMED} more"] * (len(left) > _MOST_NAMED)

@@ -7,6 +7,7 @@ import polars as pl
 
 from stream_hucb.config.meta_paths import ITEM, USER
 from stream_hucb.errors import UserError
+from stream_hucb.files.tables import Table
 from stream_hucb.simulation.dataset import Dataset, build_dataset, edge_table
 
 _LOWEST_LIKED_RATING = 4
@@ -77,18 +78,11 @@ def _ratings(path: Path, *names: str | int) -> pl.DataFrame:
 def _columns(path: Path, *names: str | int) -> list[pl.Series]:
     """Columns by their headings or, in a file without any, by their places."""
     try:
-        table = pl.read_csv(
-            path,
-            separator="," if path.suffix == ".csv" else "\t",
-            has_header=isinstance(names[0], str),
-            infer_schema=False,
-            glob=False,
-        )
-        table = table.filter(~pl.all_horizontal(pl.all().is_null()))
-        columns = [table[:, name] for name in names]
-    except (pl.exceptions.PolarsError, IndexError) as error:
+        table = Table(path, {"header": "yes" if isinstance(names[0], str) else "no"})
+        columns = [table.as_written(table.named(name) if isinstance(name, str) else name) for name in names]
+    except (UserError, pl.exceptions.ColumnNotFoundError) as error:
         raise UserError(f"{path} is not the file as published: {str(error).splitlines()[0]}") from None
-    if any(column.has_nulls() for column in columns):
+    if not table.is_good().all() or any((column == "").any() for column in columns):
         raise UserError(f"{path} is not the file as published: a row lacks a value")
     return columns
 

@@ -68,6 +68,9 @@ SAVED = {
     "zoned dates.csv": table(time=lambda time: dated(time, timezone(timedelta(hours=9))).isoformat()),
     "dates.csv": table(time=lambda time: dated(time).strftime("%Y-%m-%d %H:%M:%S")),
     "seconds.csv": table(time=lambda time: time // 1000),
+    "microseconds.csv": table(time=lambda time: time * 1000),
+    "spreadsheet days.csv": table(time=lambda time: f"{time / 86_400_000 + 25_569:.10f}"),
+    "every row twice.csv": table() + table(),
     "date and time.csv": table(
         HEADER.replace("timestamp", "date,time"), lambda time: dated(time).strftime("%Y-%m-%d,%H:%M:%S")
     ),
@@ -170,13 +173,13 @@ def test_slates_as_rows_and_as_decision_service_slots(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (table(time=lambda time: time * 1000), r"log.csv:2: timestamp: looks like microseconds"),
-        (table(time=lambda _: "01/02/2024"), r"log.csv:2: timestamp: '01/02/2024' is neither"),
+        (table(time=lambda _: "1.8E+12"), r"log.csv:2: timestamp: '1.8E\+12' is not a time"),
+        (table(time=lambda _: "01/02/2024"), r"log.csv:2: '01/02/2024' may .* --column dates=dmy"),
         (table(HEADER.replace("reward", "bought")), r"log.csv:1: no reward column: name it with --column"),
         (table(HEADER.replace("user_id", "reward")), r"log.csv:1: two columns are named 'reward'"),
         ("My export\n" + table(), r"log.csv:1: no item_id column.*'My export'"),
         (table().replace("r7,", '"r7,'), r"log.csv:9: not valid CSV"),
-        ("item,click,position\na,1,1\nb,0,0\n", r"log.csv:3: position is 0"),
+        ("item,click,position\na,1,1.5\n", r"log.csv:2: position: '1.5' is not a whole number"),
         (table().replace("r7,", "é,").encode("latin-1"), r"log.csv:9: not UTF-8"),
         (table().encode("utf-16"), r"log.csv:1: the file is UTF-16"),
         (gzip.compress(table().encode())[:-20], r"log.csv: the gzip file is cut short"),
@@ -198,7 +201,7 @@ def test_an_unreadable_file_is_named_with_its_line_and_cause(tmp_path, text, mes
         "x,1,u,a,1.2,1,a",
         "x,1,u,a,0.5,many,a",
         "x,1,u",
-        'x,1,u,a,0.5,"1,000",a',
+        'x,1,u,a,0.5,"1,0,0",a',
         "x,1,u,a,0.5,1,[a",
     ],
 )
@@ -260,8 +263,8 @@ def test_an_export_counts_a_late_click_once(tmp_path):
 
 
 def test_a_bad_cell_is_named_with_its_column_and_value(tmp_path):
-    (tmp_path / "log.csv").write_text("item,click,Propensity\na,1,50%\n")
-    with pytest.raises(UserError, match=r"log.csv:2: Propensity: .*number.* \(found '50%'\)"):
+    (tmp_path / "log.csv").write_text("item,click,Propensity\na,1,half\n")
+    with pytest.raises(UserError, match=r"log.csv:2: Propensity: 'half' is not a number"):
         judge(tmp_path / "log.csv")
 
 
@@ -286,17 +289,17 @@ def test_an_item_meets_its_candidates_in_any_form_of_list(tmp_path, listed):
 
 
 def test_the_result_says_how_columns_were_read_if_some_are_left_over(tmp_path):
-    (tmp_path / "log.csv").write_text("action,click,prob,Visitor\na,1,0.5,u\n")
+    (tmp_path / "log.csv").write_text("action,click,prob,Person\na,1,0.5,u\n")
     note = judge(tmp_path / "log.csv")["health"]["notes"][0]
     assert "read action as item_id" in note
-    assert "found no request_id, user_id, position; did not use Visitor" in note
+    assert note.endswith("found no request_id or user_id; left out Person.")
 
 
 def test_items_outside_their_candidates_are_counted_and_named(tmp_path):
     (tmp_path / "log.csv").write_text(table().replace("a|b|c|d", "A|b|c|d"))
     health = judge(tmp_path / "log.csv")["health"]
     assert health["unlisted"] == sum(item == "a" for _, item, _, _ in ROWS)
-    assert "showed 'a', which is not among its candidates, such as 'A'" in health["notes"][0]
+    assert "showed 'a', which is not among its candidates, such as 'A'" in health["notes"][-1]
 
 
 def test_decisions_with_no_outcome_yet_are_not_taken_as_unclicked(tmp_path):
@@ -315,3 +318,23 @@ def test_a_folders_notes_and_a_comment_line_cost_no_round(tmp_path, clean):
     (tmp_path / "service.json").write_text("# exported on Monday\n" + SAVED["service.json"])
     result = replay(Log(str(tmp_path)), CONFIG.changed({"policy.kind": "popularity"})).to_json()
     assert result["policies"][0]["estimates"] == clean
+
+
+def test_a_decision_service_slot_that_allows_only_some_actions(tmp_path):
+    def read(*slots):
+        outcomes = [{"_a": [index], "_p": [0.5], "_label_cost": 0} for index in (1, 2)]
+        shared = {"_multi": [{"_tag": item} for item in ITEMS], "_slots": slots}
+        log = Log(write(tmp_path / "log", [{"c": shared, "_outcomes": outcomes}]))
+        return log.read(CONFIG, lambda events, health: (next(events)[1], health.notes))
+
+    shown, notes = read({"_inc": [1, 2]}, {"_inc": [2, 1]})
+    assert (shown.candidates, shown.probabilities, notes) == (["b", "c"], [0.5, 0.5], [])
+    shown, notes = read({"_inc": [1, 2]}, {})
+    assert (shown.candidates, shown.probabilities) == (ITEMS, None)
+    assert "cannot be judged" in notes[0]
+
+
+def test_a_service_that_dropped_most_unrewarded_records_does_not_look_better_for_it(tmp_path):
+    record = {"_label_probability": 1, "_labelIndex": 0, "c": {"_multi": [{"_tag": "a"}]}}
+    kept = [record | {"_label_cost": -1}, record | {"_label_cost": 0, "pdrop": 0.75}] * 1000
+    assert judge(write(tmp_path / "log", kept))["logged"]["value"] == pytest.approx(0.2, abs=0.03)

@@ -52,7 +52,7 @@ def test_the_real_files(data_dir, name, shape, likes):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "userID\tother\n1\t2\n", "userID\tartistID\n1\t\n", "userID,artistID\n1,2\n"]
+    "text", ["", "userID\tother\n1\t2\n", "userID\tartistID\n1\t\n", "userID\tartistID\n1\t2\t3\n"]
 )
 def test_a_damaged_public_file_is_named(published, text):
     (published / "lastfm/user_artists.dat").write_text(text)
@@ -78,6 +78,8 @@ def liked_pairs(dataset):
         ("user,item\n1.0,007\n2.0,7\n", None),
         ("song\tuser\n007\t1\n7\t2", None),
         ("userId,movieId,rating,timestamp\n1,007,4.5,0\n2,7,4,0\n2,8,3.5,0\n", 4),
+        ("user_id:token\titem_id:token\trating:float\n1\t007\t5\n2\t7\t4\n2\t8\t1\n", 4),
+        ("customer,sku,review rating\n1,007,5\n2,7,4\n2,8,1\n", 4),
         ("user;item;rating\n1;007;4,5\n2;7;4,0\n2;8;3,5\n", 4),
         ("user,item,clicked\n1,007,TRUE\n2,7,1\n2,8,false\n", None),
         ("user,item,clicked\n1,007,1\n1,007,0\n2,7,0\n2,7,1\n", None),
@@ -90,14 +92,17 @@ def test_likes_as_people_save_them(tmp_path, text, min_rating):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("1,2\n3,4\n", "names the columns"),
+        ("1,2\n3,4\n", "no user_id column"),
         ("user,item,rating\n1,2,5\n", "--min-rating"),
-        ("user,item,rating\n1,2,1\n1,3,n/a\n", r"likes\.csv:3: the rating 'n/a'"),
-        ("user,item\n1,2\n3,\n", r"likes\.csv:3: the user and the item"),
+        ("user,item,rating\n1,2,1\n1,3,n/a\n", r"likes\.csv:3: rating: 'n/a'"),
+        ("user,item\n1,2\n3,\n", r"likes\.csv:3: item: '' has no value"),
         ("user,item\n1,2,3\n", r"likes\.csv:2: the row has 3 cells"),
         ("user,item\n", "holds no likes"),
         ("user,item,liked\n1,2,no\n", "no user has a like"),
-        ("user,timestamp\n1,2\n", "names the columns"),
+        ("user,timestamp\n1,2\n", "no item_id column"),
+        ("user,item,star_rating\n1,2,5\n", "--min-rating"),
+        ("user,item,Bewertung\n1,2,5\n1,3,1\n", "Bewertung may be a rating"),
+        ("user,item,enjoyed\n1,2,yes\n1,3,no\n", "enjoyed may be one"),
     ],
 )
 def test_unclear_likes_are_refused_with_the_cause(tmp_path, text, cause):
@@ -119,7 +124,7 @@ def test_ids_saved_as_floats_still_meet_their_edges(tmp_path):
 
 def test_edges_that_match_nothing_are_refused(tmp_path):
     with pytest.raises(UserError, match="no edge of"):
-        own(tmp_path, "user,item\n1,a\n", "product,tag\na,x\n")
+        own(tmp_path, "user,item\n1,a\n", "shop_id,tag\na,x\n")
 
 
 def test_events_bring_features_and_deletions_but_never_the_answers(tmp_path):

@@ -1,6 +1,7 @@
 """Decision Service JSON, as Azure Personalizer and Vowpal Wabbit write it: one slot or several."""
 
 import json
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import IO, Any
@@ -16,10 +17,11 @@ from stream_hucb.evaluation.logs.rounds import (
     shown_and_rewarded,
 )
 from stream_hucb.events import Event, Rejected, parse_event, reject
-from stream_hucb.events.fields import MAX_CANDIDATES, MAX_CONTEXT_FIELDS, to_milliseconds
-from stream_hucb.files.sources import json_lines
+from stream_hucb.events.fields import MAX_CANDIDATES, MAX_CONTEXT_FIELDS, MAX_EVENT_BYTES, to_milliseconds
+from stream_hucb.files.sources import json_lines, opened
 
 _USER_KEYS = ("user_id", "userid", "user.id", "user")
+_PDROP = re.compile(rb'"pdrop"\s*:\s*(0\.\d+)\s*[,}]')
 
 Slot = tuple[int, Any, Any]  # the chosen action's index, its probability, its cost
 
@@ -33,7 +35,7 @@ def is_decision_service(start: bytes) -> bool:
 def read_decision_service(
     file: IO[bytes], name: str, config: Config, health: Health
 ) -> Iterator[Event | Rejected]:
-    attributes = Attributes(config)
+    attributes, most_dropped = Attributes(config), _most_dropped(name)
     for count, (number, record) in enumerate(json_lines(file, name)):
         place = f"{name}:{number}"
         if type(record) is Rejected:
@@ -42,13 +44,15 @@ def read_decision_service(
             health.counts["never_shown"] += 1
         elif type(record) is dict and "RewardValue" in record:
             yield reject("orphan_click", "a reward that the service joined to no decision", record, place)
+        elif type(record) is dict and _is_thinned(record.get("pdrop"), most_dropped, number):
+            health.note(f"{name}: its records differ in pdrop, so all were thinned to {most_dropped:g}.")
         else:
             defaults = {
                 "EventId": place[-200:],
                 "Timestamp": UNTIMED_START + count * MILLISECONDS_PER_UNTIMED_ROW,
             }
             try:
-                yield from _events(defaults | record, attributes, config.policy.feature_dimensions)
+                yield from _events(defaults | record, attributes, config.policy.feature_dimensions, health)
             except KeyError as error:
                 yield reject("invalid", f"not a Decision Service record: it has no {error}", record, place)
             except ValueError as error:
@@ -59,22 +63,41 @@ def read_decision_service(
                 )
 
 
-def _events(record: dict[str, Any], attributes: Attributes, dimensions: int) -> list[Event | Rejected]:
+def _most_dropped(name: str) -> float:
+    with opened(name) as file:
+        blocks = iter(lambda: file.read(MAX_EVENT_BYTES) + file.readline(MAX_EVENT_BYTES), b"")
+        return max((float(chance) for block in blocks for chance in _PDROP.findall(block)), default=0.0)
+
+
+def _is_thinned(pdrop: object, most_dropped: float, line: int) -> bool:
+    """`pdrop` is the chance that the service dropped such a record. All must have had the same chance."""
+    kept = 1 - pdrop if isinstance(pdrop, float) else 1
+    return most_dropped > 0 and xxhash.xxh3_64_intdigest(b"%d" % line) / 2**64 * kept > 1 - most_dropped
+
+
+def _events(
+    record: dict[str, Any], attributes: Attributes, dimensions: int, health: Health
+) -> list[Event | Rejected]:
     slots = [(int(index), probability, float(cost)) for index, probability, cost in _slots(record)]
     shared = record["c"]
     actions = shared.get("_multi") or [{"_tag": number + 1} for number in range(_count(record["a"]))]
     if not slots or not all(0 <= index < len(actions) for index, _, _ in slots):
         raise ValueError(f"the chosen action is not among the {len(actions)} listed")
     ids, context = _action_ids(actions), dict(islice(_features(shared), MAX_CONTEXT_FIELDS))
+    # A slot's _inc lists the only actions that it may show.
+    allowed = {frozenset(slot.get("_inc") or range(len(ids))) for slot in shared.get("_slots") or [{}]}
     users = [value for key, value in context.items() if key.lower().endswith(_USER_KEYS)]
     request = {
         "request_id": record["EventId"],
         "timestamp": to_milliseconds(record["Timestamp"]),
         "user_id": str(users[0]) if users else None,
-        "candidates": ids,
+        "candidates": [ids[index] for index in sorted(frozenset().union(*allowed))],
         "context": context,
     }
     slate = {"items": [ids[index] for index, _, _ in slots], "probabilities": [slot[1] for slot in slots]}
+    if len(allowed) > 1:
+        del slate["probabilities"]
+        health.note("Slates whose slots allow different actions (_inc) were learned, but cannot be judged.")
     events = shown_and_rewarded(request | slate, [-cost for _, _, cost in slots])
     if not isinstance(events, list):
         raise ValueError(events.detail)

@@ -1,29 +1,30 @@
 """A log: its files, how to read them, and the one stream of events that they make."""
 
+import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
+from typing import get_args
 
 from stream_hucb.config import Config
 from stream_hucb.errors import UserError
 from stream_hucb.evaluation.logs import ordering
 from stream_hucb.evaluation.logs.decision_service import is_decision_service, read_decision_service
 from stream_hucb.evaluation.logs.health import Health
-from stream_hucb.evaluation.logs.open_bandit import ITEM_FILE, OpenBanditTable, is_open_bandit
-from stream_hucb.evaluation.logs.table import COLUMNS, RoundTable
+from stream_hucb.evaluation.logs.rounds import ITEM_FILE
 from stream_hucb.events import Event, Output
-from stream_hucb.files.edge_lists import is_edge_list, read_edges, split_types
+from stream_hucb.files.avro_files import avro_records
 from stream_hucb.files.event_files import read_events, read_records
-from stream_hucb.files.old_tables import TableFile
-from stream_hucb.files.sources import kind_of, opened
+from stream_hucb.files.names import check_hints, column_name, meaning
+from stream_hucb.files.sources import files_in, json_lines, kind_of, opened, split_types
 
 FORMATS = ("auto", "events", "jsonl", "avro", "table", "csv", "parquet", "obd", "dsjson")
-_TABLE_FORMATS = ("table", "csv", "parquet", "obd")
+_EVENT_TYPES = [model.model_fields["type"].default for model in get_args(Event | Output)]
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,7 @@ class Log:
                 object.__setattr__(self, name, [lone])
         if self.format not in FORMATS:
             raise UserError(f"no such format, {self.format!r}: use {', '.join(FORMATS)}")
-        if unknown := sorted(self.columns.keys() - {*COLUMNS, "context"}):
-            raise UserError(f"no such column, {unknown[0]!r}: use {', '.join(COLUMNS)} or context")
+        check_hints(self.columns)
 
     @classmethod
     def from_arguments(
@@ -63,7 +63,9 @@ class Log:
         """Refuse, before any long work, a place that cannot be written or that holds the log itself."""
         if not path.parent.is_dir():
             raise UserError(f"{path}: its folder does not exist")
-        if any(path.resolve() == Path(own).resolve() for own in (*self.paths, *self.graphs)):
+        if any(
+            path.resolve() == Path(str(split_types(own)[0])).resolve() for own in (*self.paths, *self.graphs)
+        ):
             raise UserError(f"{path} is part of the log, and would be overwritten")
 
     def rereadable(self, cleanup: ExitStack) -> Log:
@@ -86,19 +88,44 @@ class Log:
         return use(ordering.fully_sorted(chain.from_iterable(self._streams(config, health))), health)
 
     def _streams(self, config: Config, health: Health) -> list[Iterator[ordering.Timed]]:
-        readers: list[Iterator[Event | Output]] = [read_events(path, config) for path in self.graphs]
-        readers += [self._records(file, config, health) for path in self.paths for file in _files(Path(path))]
-        return [ordering.timed(reader, health) for reader in readers]
+        # The logs are opened first, since what they call users and items holds for the graphs too.
+        aliases: dict[str, str] = {}
+        files = [file for path in self.paths for file in _files(Path(path))]
+        logs = [self._records(file, config, health, aliases) for file in files]
+        graphs = [read_events(path, config, aliases, health.note) for path in self.graphs]
+        return [ordering.timed(reader, health) for reader in (*graphs, *logs)]
 
-    def _records(self, path: Path, config: Config, health: Health) -> Iterator[Event | Output]:
+    def _records(
+        self, path: Path, config: Config, health: Health, aliases: dict[str, str]
+    ) -> Iterator[Event | Output]:
         if split_types(path)[1]:
-            yield from read_events(path, config)
-            return
+            return read_events(path, config, aliases, health.note)
+        if not self._is_table(path, config):
+            return self._events(path, config, health)
+        # Polars loads only for a table.
+        from stream_hucb.evaluation.logs.formats import read_table
+
+        return read_table(path, self.format, self.columns, config, health, aliases)
+
+    def _is_table(self, path: Path, config: Config) -> bool:
+        """JSON Lines and Avro are a table if their records name an item, and are not our events."""
+        with opened(path) as file:
+            kind = kind_of(file, str(path))
+            if kind in ("table", "parquet") or self.format == "table":
+                return True
+            if config.inputs or self.format == "dsjson":
+                return False
+            if kind == "json" and re.match(rb"\s*\[\s*\{", file.peek(1)):
+                return True
+            records = (avro_records if kind == "avro" else json_lines)(file, str(path))
+            first = next((record for _, record in islice(records, 10) if type(record) is dict), {})
+        named = {meaning(column_name(key)) for key in first} | self.columns.keys()
+        is_ours = first.get("type") in _EVENT_TYPES and (first["type"] != "click" or "request_id" in first)
+        return "item_id" in named and not is_ours
+
+    def _events(self, path: Path, config: Config, health: Health) -> Iterator[Event | Output]:
         name = str(path)
         with opened(path) as file:
-            if kind_of(file, name) in ("table", "parquet"):
-                yield from self._table_records(TableFile(file, name), config, health)
-                return
             if self.columns:
                 health.note(f"{name} is not a table, so --column does not apply. [[inputs]] maps its fields.")
             if self.format == "dsjson" or (self.format == "auto" and is_decision_service(file.peek(1))):
@@ -106,29 +133,9 @@ class Log:
             else:
                 yield from read_records(file, name, config, outputs=True)
 
-    def _table_records(self, table: TableFile, config: Config, health: Health) -> Iterator[Event | Output]:
-        if not table.header:
-            return iter(())
-        if is_edge_list(table) and table.find(*COLUMNS["reward"]) is None and "reward" not in self.columns:
-            return read_edges(table)
-        if self.format not in ("auto", *_TABLE_FORMATS):
-            raise table.error(f"this is a table, but the format is {self.format}")
-        if self.format == "obd" or (self.format == "auto" and is_open_bandit(table)):
-            return OpenBanditTable(table, config, health).events()
-        rounds = RoundTable(table, self.columns, health)
-        rounds.note_columns()
-        return rounds.events()
-
 
 def _files(path: Path) -> list[Path]:
-    """A folder stands for its files, but for hidden ones, notes and the markers that export jobs leave."""
-    if not path.is_dir():
-        return [path]
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if file.is_file() and not file.name.startswith((".", "_", "README", "LICENSE", ITEM_FILE))
-    )
+    return [file for file in files_in(path) if file == path or file.name != ITEM_FILE]
 
 
 def _kept(path: str | Path, cleanup: ExitStack) -> str | Path:

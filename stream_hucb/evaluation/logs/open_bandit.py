@@ -1,65 +1,39 @@
 """The Open Bandit Dataset: a row for each shown item, with its marginal probability at its position."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import xxhash
 
 from stream_hucb.config import Config
 from stream_hucb.evaluation.logs.health import Health
-from stream_hucb.evaluation.logs.rounds import Attributes
-from stream_hucb.evaluation.logs.table import RoundTable
+from stream_hucb.evaluation.logs.rounds import ITEM_FILE, Attributes
+from stream_hucb.evaluation.logs.table import read_rounds
 from stream_hucb.events import Event, Impression, Rejected
-from stream_hucb.files.old_tables import Row, TableFile
-from stream_hucb.files.sources import opened
-
-ITEM_FILE = "item_context.csv"
+from stream_hucb.files.tables import Table
 
 
-def is_open_bandit(table: TableFile) -> bool:
-    return {"propensity_score", "position", "user_feature_0"} <= set(table.columns)
+def is_open_bandit(table: Table) -> bool:
+    return {"propensity_score", "position", "user_feature_0"} <= set(table.names)
 
 
-class OpenBanditTable(RoundTable):
+def read_open_bandit(table: Table, config: Config, health: Health) -> Iterator[Event | Rejected]:
     """The data set names no users, so those with the same features count as one."""
-
-    def __init__(self, table: TableFile, config: Config, health: Health) -> None:
-        features = [name for name in table.columns if name.startswith("user_feature_")]
-        super().__init__(
-            table, {"marginal_probability": "propensity_score", "context": ",".join(features)}, health
-        )
-        self._attributes = Attributes(config)
-
-    def events(self) -> Iterator[Event | Rejected]:
-        path = Path(self.table.name).with_name(ITEM_FILE)
-        if path.exists():
-            yield from self._read_items(path)
-        yield from super().events()
-
-    def row_events(self, row: Row) -> Sequence[Event | Rejected]:
-        events = super().row_events(row)
-        shown = events[0]
-        if not (type(shown) is Impression and shown.user_id and shown.context):
-            return events
-        return [*self._attributes.edges("user", shown.user_id, shown.context, shown.timestamp), *events]
-
-    def impression(self, row: Row, cells: dict[str, Any]) -> dict[str, Any]:
-        fields = super().impression(row, cells)
-        return fields | {
-            "user_id": fields["context"] and xxhash.xxh3_64_hexdigest(repr(fields["context"]).encode())
-        }
-
-    def _read_items(self, path: Path) -> Iterator[Event | Rejected]:
-        with opened(path) as file:
-            table = TableFile(file, str(path))
-            if table.find("item_id") is None:
-                raise table.error("no item_id column")
-            self.candidates = []
-            for row in table.rows:
-                if misfit := table.misfit(row):
-                    yield misfit
-                    continue
-                item = dict(zip(table.columns, row[1], strict=False))
-                self.candidates.append(item["item_id"])
-                yield from self._attributes.edges("item", item["item_id"], item, 0)
+    attributes, items = Attributes(config), None
+    if (path := Path(table.name).with_name(ITEM_FILE)).exists():
+        listed = Table(path, {"item_id": "item_id"})
+        listed.find("item_id")
+        features = {listed.names[place]: listed.text(place) for place in listed.free()}
+        rows = listed.good(**features, item_id=listed.ids("item_id", needed=True))
+        items = rows["item_id"].to_list()
+        yield from listed.rejected()
+        for row in rows.iter_rows(named=True):
+            yield from attributes.edges("item", row["item_id"], row, 0)
+    context = ",".join(name for name in table.names if name.startswith("user_feature_"))
+    table.hints = {"marginal_probability": "propensity_score", "context": context, **table.hints}
+    for event in read_rounds(table, health, items):
+        if type(event) is Impression and event.context:
+            user = xxhash.xxh3_64_hexdigest(repr(event.context).encode())
+            yield from attributes.edges("user", user, event.context, event.timestamp)
+            event = event.model_copy(update={"user_id": user})
+        yield event

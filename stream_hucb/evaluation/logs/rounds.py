@@ -7,6 +7,8 @@ from stream_hucb.config import Config
 from stream_hucb.events import Event, Rejected, parse_event, reject
 
 OTHER_POLICY = "logged"
+# The Open Bandit Dataset's items, which are read with the log beside them.
+ITEM_FILE = "item_context.csv"
 MILLISECONDS_PER_UNTIMED_ROW = 1000
 # Where made-up clocks start: far from the numbers that would be taken for seconds.
 UNTIMED_START = 946_684_800_000
@@ -46,7 +48,10 @@ class Attributes:
         self, node_type: str, node_id: str, attributes: Mapping[str, Any], timestamp: int
     ) -> Iterator[Event | Rejected]:
         for name in sorted(self._types & attributes.keys()):
-            if self._known.get((node_type, node_id, name)) != attributes[name]:
+            if (
+                attributes[name] is not None
+                and self._known.get((node_type, node_id, name)) != attributes[name]
+            ):
                 self._known[node_type, node_id, name] = attributes[name]
                 source = {"source_type": node_type, "source_id": node_id}
                 target = {"target_type": name, "target_id": str(attributes[name])}

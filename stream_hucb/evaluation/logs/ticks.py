@@ -6,14 +6,16 @@ from itertools import chain, islice
 from operator import itemgetter
 
 from stream_hucb.evaluation.logs.ordering import Record, Timed
-from stream_hucb.events import Decision, Edge, Node, Request, Tick
+from stream_hucb.events import Decision, Edge, Impression, Interaction, Node, Request, Tick
 from stream_hucb.events.models import unchecked
-from stream_hucb.feedback.ticks import tick_interval, with_ticks
+from stream_hucb.feedback.ticks import client_of, tick_interval, with_ticks
 from stream_hucb.files.event_files import EXPORTED_MODELS
 
 _BLOCK = 2048
 # Ticks that are further apart than this many blocks do not keep the log's time.
 _BLOCKS_BETWEEN_TICKS = 16
+# A jump in time counts only if this many clients come after it; a jump of years takes more.
+_JUMP_MS, _WITNESSES, _LONG_JUMP_MS, _LONG_WITNESSES = 1_800_000, 2, 365 * 86_400_000, 8
 _time, _record = itemgetter(0), itemgetter(1)
 
 
@@ -61,9 +63,22 @@ class _SteadyTicks:
         start = place = 0
         while (place := bisect_left(block, self._due, place, key=_time)) < len(block):
             time, record = block[place]
-            if type(record) not in (Node, Edge):  # whose times are often made up
+            # The times of changes to the graph are often made up.
+            if type(record) not in (Node, Edge) and self._is_confirmed(time, records, place):
                 yield records[start:place]
                 yield [unchecked(Tick, {"type": "tick", "timestamp": time})]
                 start, self._due = place, time + self._interval
             place += 1
         yield records[start:]
+
+    def _is_confirmed(self, time: int, records: list[Record], place: int) -> bool:
+        """The log is sorted, so the acts of a client whose clock is far ahead stand alone at its end."""
+        if type(records[place]) is not Interaction or not self._due or time - self._due < _JUMP_MS:
+            return True
+        needed, clients = _WITNESSES if time - self._due < _LONG_JUMP_MS else _LONG_WITNESSES, set()
+        for later in islice(records, place, None):
+            if isinstance(later, Interaction | Request | Impression):
+                clients.add(client_of(later))
+            if len(clients) == needed:
+                return True
+        return False
