@@ -51,7 +51,8 @@ class ValueArrays(NamedTuple):
 @entry_point
 def _replace(values: ValueArrays, item: int, entries: Floats) -> int:
     """`entries` holds a property's number and a code, in turn. Returns the pages in use."""
-    while entry := values.first[item]:
+    while values.first[item]:
+        entry = values.first[item]
         owner = values.owners[entry // PAGE]
         values.first[item], values.codes[entry] = values.following[entry], np.nan
         values.following[entry], values.spare[owner] = values.spare[owner], entry
