@@ -1,46 +1,131 @@
-"""The rounds that are held, by the key of their request id."""
+"""The rounds that are held, by the key of their request id.
 
-from collections.abc import Iterable, Mapping
+Most of what happens to a round happens soon after it begins, so the latest are objects, and the others are
+packed away on the shelf. Where a round is makes no difference to anything that can be seen.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
 
 from stream_hucb.feedback.joining import CLOSED, OPEN, Round
+from stream_hucb.feedback.shelf import ANY_PHASE, Shelf
+from stream_hucb.kernels.hashing import text_key
 from stream_hucb.storage.entries import pack
+
+_MOST_RECENT, _SHELVED_AT_ONCE = 1024, 128
+_unpack = msgspec.msgpack.Decoder(list[Round | None]).decode
 
 
 class HeldRounds:
     def __init__(self) -> None:
-        self.recent: dict[int, Round] = {}
-        self.read = self.edit = self.recent.get
+        self._recent: dict[int, Round] = {}
+        self._shelf = Shelf()
+        # A new request is looked for twice: to answer it, and to remember the answer.
+        self._last_missing = -1
 
-    def add(self, key: int, held: Round) -> Round:
-        self.recent[key] = held
+    def read(self, key: int) -> Round | None:
+        """The round, which must not be changed."""
+        held = self._recent.get(key)
+        if held is not None or key == self._last_missing or not self._shelf.count:
+            return held
+        if self._shelf.phase(key):
+            return next(self._from_shelf([key]))
+        self._last_missing = key
+        return None
+
+    def edit(self, key: int) -> Round | None:
+        """The round, which may be changed until the next call."""
+        held = self._recent.get(key)
+        if held is None and key != self._last_missing and (held := self.read(key)) is not None:
+            self._shelf.drop([key], held.phase)
+            self.add(key, held)
         return held
 
-    def close(self, keys: list[int]) -> tuple[list[int], list[Round]]:
-        found = {key: self.recent[key] for key in self.in_phase(keys, OPEN)}
-        for held in found.values():
-            held.phase = CLOSED
-        return list(found), list(found.values())
-
-    def edit_in_phase(self, key: int, phase: int) -> Round | None:
-        return self.edit(key) if self.in_phase([key], phase) else None
+    def add(self, key: int, held: Round) -> Round:
+        """Hold a round that is not held yet. It may be changed until the next call."""
+        if len(self._recent) >= _MOST_RECENT:
+            self._shelve(_SHELVED_AT_ONCE)
+        self._recent[key] = held
+        return held
 
     def in_phase(self, keys: list[int], phase: int) -> list[int]:
-        return [key for key in keys if (held := self.recent.get(key)) and held.phase == phase]
+        """Those of the keys whose rounds are in this phase, in their order."""
+        recent = self._recent
+        found = {key for key in recent.keys() & keys if recent[key].phase == phase}
+        if self._shelf.count:
+            found.update(self._shelf.in_phase(keys, phase))
+        return [key for key in keys if key in found] if found else []
+
+    def close(self, keys: list[int]) -> tuple[list[int], list[Round]]:
+        """Move those that are open to CLOSED, and give their keys and them."""
+        recent, closed_keys, closed = self._recent, [], []
+        shelved = self._from_shelf([key for key in keys if key not in recent], OPEN, CLOSED)
+        for key in keys:
+            held = recent.get(key)
+            if held is None:
+                held = next(shelved)
+            elif held.phase == OPEN:
+                held.phase = CLOSED
+            else:
+                continue
+            if held is not None:
+                closed_keys.append(key)
+                closed.append(held)
+        return closed_keys, closed
 
     def drop(self, keys: list[int], phase: int) -> int:
-        return sum(self.recent.pop(key, None) is not None for key in self.in_phase(keys, phase))
+        """Let go of those that are in this phase, and say how many they were."""
+        count, recent = self._shelf.drop(keys, phase) if self._shelf.count else 0, self._recent
+        for key in recent.keys() & keys:
+            if recent[key].phase == phase:
+                del recent[key]
+                count += 1
+        return count
 
     def naming(self, visitors: Iterable[str]) -> list[Round]:
-        return list(self.recent.values())
+        """The rounds that name one of these users or sessions, and now and then another."""
+        self._shelve_all()
+        keys = {key for visitor in visitors for key in self._shelf.keys_of(text_key(visitor, 0))}
+        return [held for held in self._from_shelf(list(keys)) if held is not None]
 
-    def mentions(self, ids: list[str]) -> list[bool]:
-        return [False] * len(ids)
+    def lists(self, item_ids: Iterable[str]) -> list[bool]:
+        """Whether a round has each among its items or candidates."""
+        self._shelve_all()
+        return [self._shelf.lists(pack(item_id)) for item_id in item_ids]
+
+    def _from_shelf(self, keys: list[int], phase: int = ANY_PHASE, then: int = 0) -> Iterator[Round | None]:
+        return chain.from_iterable(map(_unpack, self._shelf.read(keys, phase, then)))
+
+    def _shelve_all(self) -> None:
+        while self._recent:
+            self._shelve(_SHELVED_AT_ONCE)
+
+    def _shelve(self, count: int) -> None:
+        rounds, facts = [], []
+        for key in list(islice(self._recent, count)):
+            held = self._recent.pop(key)
+            rounds.append(packed := pack(held))
+            visitors = []
+            for source in held.sources():
+                if (user_id := source.user_id) is not None and user_id not in visitors:
+                    visitors.append(user_id)
+                if (session_id := source.session_id) is not None and session_id not in visitors:
+                    visitors.append(session_id)
+            facts += key, len(packed), len(visitors)
+            for visitor in visitors:
+                facts.append(text_key(visitor, 0))
+        self._shelf.add(rounds, facts)
+        self._last_missing = -1
 
     def state(self) -> dict[str, Any]:
-        return {"recent": pack(self.recent)}
+        self._shelve_all()
+        return self._shelf.state()
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self.recent.update(msgspec.msgpack.decode(state["recent"], type=dict[int, Round]))
+        self._shelf.restore(state)
+        # A migration gives its rounds as they are, so that it need not know the shelf.
+        for key, packed in state.get("plain", ()):
+            self.add(key, msgspec.msgpack.decode(packed, type=Round))

@@ -97,7 +97,7 @@ class Windows:
     def referenced(self, rows: Ints) -> NDArray[np.bool_]:
         """Whether a held round names the item of each row. Rounds hold ids, so they outlive a row safely."""
         assert self._items is not None
-        return np.array(self._rounds.mentions([self._items.names[row] for row in rows]), np.bool_)
+        return np.array(self._rounds.lists(self._items.names[row] for row in rows), np.bool_)
 
     def decide(self, decided: Decided) -> Noticed | None:
         """Remember a decision. The first one for a request id stands."""
@@ -230,8 +230,9 @@ class Windows:
             self.open_count -= len(closed)
             self._closed_ids.add(keys)
             self._closed_at.extend(self.clock.now, keys)
-        for key in self._parked_at.until(parked_by):
-            if (held := self._rounds.edit_in_phase(key, PARKED)) is not None:
+        keys = self._parked_at.until(parked_by)
+        for key in keys and self._rounds.in_phase(keys, PARKED):
+            if (held := self._rounds.edit(key)) is not None:
                 refused.extend(Refused("orphan_click", click) for click in held.clicks)
                 held.phase, held.clicks = DECIDED, ()
                 if held.decided is None:
@@ -292,6 +293,20 @@ class Windows:
         for name, schedule in self._schedules.items():
             schedule.restore(state["schedules"][name])
         self._closed_ids.restore(state["closed_ids"])
+
+
+def warm_up() -> None:
+    """Compile or load every kernel that windows use. Some first run only once many rounds are held."""
+    settings = FeedbackSettings()
+    windows, restored = Windows(settings), Windows(settings)
+    windows.show(Shown("shown", "user", 0, 0, ("item",)))
+    windows.decide(Decided("unshown", "user", 0, 0, (), (), (), "", 0, b"", False, (), None))
+    restored.restore(windows.state())
+    restored.erase("user")
+    windows.clock.tick(2**40)
+    windows.advance(0, 0)
+    windows.click(Clicked("shown", "item", 0, 0, 1.0))
+    windows._rounds.lists(["item"])
 
 
 def _items_of(sources: tuple[Decided | Shown, ...]) -> tuple[str, ...]:

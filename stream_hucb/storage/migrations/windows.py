@@ -42,10 +42,9 @@ def windows_from_format_1(old: Mapping[str, Any]) -> dict[str, Any]:
         "unshown_decisions": len(decided.keys() - windows.keys()),
         "evicted_decisions": 0,
         "rounds": {
-            "recent": pack({text_key(name, 0): held for name, held in rounds.items()}),
-            "older": [],
-            "ids": pack([]),
-            "free_numbers": np.zeros(0, np.int32),
+            "ids": [],
+            "rounds": [],
+            "plain": [(text_key(name, 0), pack(held)) for name, held in rounds.items()],
         },
         "schedules": {
             "decided": decided_at,
@@ -54,10 +53,12 @@ def windows_from_format_1(old: Mapping[str, Any]) -> dict[str, Any]:
             "closed": _schedule([[], []]),
         },
         "closed_ids": {
-            "generations": [],
-            "newest": np.sort(np.array([text_key(name, 0) for name in closed], np.int64)),
-            "began": -1,
-            "latest": None,
+            "undated": [text_key(name, 0) for name in closed],
+            "newest": np.zeros(0, np.int64),
+            "span": [],
+            "older": np.zeros(0, np.int64),
+            "sizes": np.zeros(0, np.int64),
+            "times": [],
         },
     }
 
