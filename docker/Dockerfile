@@ -10,6 +10,8 @@ COPY --from=build /opt/stream-hucb /opt/stream-hucb
 RUN useradd --uid 10001 --create-home hucb
 USER 10001
 WORKDIR /home/hucb
+# A volume that is mounted here takes this folder's owner.
+RUN mkdir /home/hucb/data
 ENV PATH=/opt/stream-hucb/bin:$PATH \
     NUMBA_CACHE_DIR=/home/hucb/.cache/numba \
     PYTHONUNBUFFERED=1

@@ -1,4 +1,5 @@
 # Kafka, two workers and simulated users: docker compose -f docker/compose.yaml up --build
+# The HTTP API alone, with STREAM_HUCB_HTTP__KEY set: docker compose -f docker/compose.yaml up --build serve
 name: stream-hucb
 
 x-stream-hucb: &stream-hucb
@@ -62,3 +63,24 @@ services:
     depends_on:
       worker-1: { condition: service_healthy }
       worker-2: { condition: service_healthy }
+
+  serve:
+    <<: *stream-hucb
+    # Started only when it is named.
+    profiles: [serve]
+    command: [serve, --data, /home/hucb/data, --port, "8080"]
+    environment:
+      STREAM_HUCB_HTTP__HOST: 0.0.0.0
+      # Taken from the shell. Without it the server refuses to start.
+      STREAM_HUCB_HTTP__KEY:
+    ports: ["127.0.0.1:8080:8080"]
+    volumes: ["data:/home/hucb/data"]
+    restart: unless-stopped
+    stop_grace_period: 60s
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8080/ready')"]
+      interval: 5s
+      start_period: 3m
+
+volumes:
+  data:

@@ -1,20 +1,21 @@
-"""A web backend that asks for slates and reports what became of them. It imports nothing of stream-hucb.
+"""A web backend that asks for slates and reports what became of them, with the standard library alone.
 
 GET  /slate?user=7&k=3                              -> {"request_id": …, "items": […], "fallback": false}
 POST /impression  {"request_id": …, "items": […]}   once the slate is on screen
 POST /click       {"request_id": …, "item_id": …}
+
+If the API has a key, put it in STREAM_HUCB_HTTP__KEY. The browser never sees it.
 """
 
 import argparse
 import json
-import threading
-import time
+import os
 import uuid
+from http.client import HTTPException
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from queue import Empty, SimpleQueue
+from urllib.error import HTTPError
 from urllib.parse import parse_qsl, urlsplit
-
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from urllib.request import ProxyHandler, Request, build_opener
 
 # Shown when no decision comes in time, so that the page never waits on the recommender.
 BEST_SELLERS = [str(number) for number in range(100)]
@@ -23,40 +24,30 @@ MOST_BODY_BYTES = 65_536
 
 
 class Recommender:
-    def __init__(self, servers: str, prefix: str, timeout_seconds: float) -> None:
-        self._prefix, self._timeout = prefix, timeout_seconds
-        self._producer = KafkaProducer(bootstrap_servers=servers)
-        self._waiting: dict[str, SimpleQueue] = {}
-        # No group: each instance reads every decision, and keeps those that it asked for.
-        consumer = KafkaConsumer(bootstrap_servers=servers, isolation_level="read_committed")
-        topic = f"{prefix}.decisions"
-        partitions = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]
-        consumer.assign(partitions)
-        for partition, end in consumer.end_offsets(partitions).items():
-            consumer.seek(partition, end)
-        threading.Thread(target=self._deliver, args=(consumer,), daemon=True).start()
+    def __init__(self, url: str, key: str | None, timeout_seconds: float) -> None:
+        self._url, self._timeout = url.rstrip("/"), timeout_seconds
+        self._headers = {"Authorization": f"Bearer {key.strip()}"} if key else {}
+        self._opener = build_opener(ProxyHandler({}))
 
-    def send(self, kind: str, fields: dict) -> None:
-        event = fields | {"timestamp": time.time_ns() // 1_000_000}
-        self._producer.send(f"{self._prefix}.{kind}s", json.dumps(event).encode())
+    def post(self, path: str, fields: dict) -> dict | None:
+        """The answer, or None if there is no good one in time."""
+        request = Request(self._url + path, json.dumps(fields).encode(), self._headers)
+        try:
+            with self._opener.open(request, timeout=self._timeout) as reply:
+                return json.load(reply)
+        except HTTPError as error:
+            with error:
+                print(f"{path}: {error.code} {error.read()!r}", flush=True)
+        except (OSError, HTTPException) as error:
+            print(f"{path}: {error}", flush=True)
+        return None
 
     def slate(self, user: str | None, k: int) -> dict:
-        request_id = uuid.uuid4().hex
-        answer = self._waiting[request_id] = SimpleQueue()
-        try:
-            self.send("request", {"request_id": request_id, "user_id": user, "k": k})
-            return {"request_id": request_id, "items": answer.get(timeout=self._timeout), "fallback": False}
-        except Empty:
-            # An id of its own, so that it is not mistaken for the decision that came too late.
-            return {"request_id": uuid.uuid4().hex, "items": BEST_SELLERS[:k], "fallback": True}
-        finally:
-            del self._waiting[request_id]
-
-    def _deliver(self, consumer: KafkaConsumer) -> None:
-        for record in consumer:
-            decision = json.loads(record.value)
-            if answer := self._waiting.get(decision["request_id"]):
-                answer.put(decision["items"])
+        decision = self.post("/v1/recommend", {"user_id": user, "k": k})
+        if decision and decision["items"]:
+            return {"request_id": decision["request_id"], "items": decision["items"], "fallback": False}
+        # Reported under an id of its own, this slate is learned from as another system's.
+        return {"request_id": uuid.uuid4().hex, "items": BEST_SELLERS[:k], "fallback": True}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -71,6 +62,7 @@ class Handler(BaseHTTPRequestHandler):
         elif k not in map(str, range(1, 101)):
             self._reply(400, {"error": "k must be from 1 to 100"})
         else:
+            # A real site takes the user from its login, never from the address.
             self._reply(200, self.recommender.slate(query.get("user"), int(k)))
 
     def do_POST(self) -> None:
@@ -81,11 +73,15 @@ class Handler(BaseHTTPRequestHandler):
             length = min(abs(int(self.headers["Content-Length"])), MOST_BODY_BYTES)
             body = json.loads(self.rfile.read(length))
             # Only these fields: a browser must not choose its own reward or probabilities.
-            fields = {name: body[name] for name in names}
+            event = {"type": self.path[1:]} | {name: body[name] for name in names}
         except ValueError, TypeError, KeyError:
             return self._reply(400, {"error": f"send JSON with {' and '.join(names)}"})
-        self.recommender.send(self.path[1:], fields)
-        return self._reply(202, {})
+        receipt = self.recommender.post("/v1/events", event)
+        if receipt is None:
+            return self._reply(503, {"error": "send it again later; a repeat counts once"})
+        if receipt["rejected"]:
+            return self._reply(400, {"error": receipt["rejected"][0]["detail"]})
+        return self._reply(200, {})
 
     def _reply(self, status: int, body: dict) -> None:
         self.send_response(status)
@@ -96,12 +92,11 @@ class Handler(BaseHTTPRequestHandler):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--servers", default="127.0.0.1:9092")
-    parser.add_argument("--prefix", default="demo")
+    parser.add_argument("--api", default="http://127.0.0.1:8080", help="where stream-hucb listens")
     parser.add_argument("--port", type=int, default=8000)
-    parser.add_argument("--timeout", type=float, default=0.5, help="seconds to wait for a decision")
+    parser.add_argument("--timeout", type=float, default=0.2, help="seconds to wait for an answer")
     options = parser.parse_args()
-    Handler.recommender = Recommender(options.servers, options.prefix, options.timeout)
+    Handler.recommender = Recommender(options.api, os.environ.get("STREAM_HUCB_HTTP__KEY"), options.timeout)
     with ThreadingHTTPServer(("127.0.0.1", options.port), Handler) as server:
         print(f"Listening on http://127.0.0.1:{server.server_port}", flush=True)
         server.serve_forever()
