@@ -246,22 +246,27 @@ class Slates:
         chances: Floats = self.chances_down(len(above) + 1, self.places(above))[-1]
         return chances
 
-    def chances_down(self, k: int, given: Ints = _NO_PLACES, key: int = 0) -> Floats:
+    def chances_down(self, k: int, given: Sequence[int] = (), key: int = 0) -> Floats:
         """Chances [slot, place] down one slate of k, which is drawn below any `given` places."""
         chances = np.zeros((k, self._scores.shape[1]))
-        self._slots(k, given, key, chances)
+        self._slots(k, np.array(given, np.int32), key, chances)
         return chances
 
     def votes_for(self, slate: Sequence[str]) -> tuple[float, ...]:
         """Slot by slot, the chance that each ranker would have chosen its item."""
-        slots = self._slots(len(slate), self.places(slate), 0, _NO_CHANCES)
+        slots = self._slots(len(slate), np.array(self.places(slate), np.int32), 0, _NO_CHANCES)
         votes = slots[:, FIRST_VOTE:].ravel().tolist()
         return (*votes, *[0.0] * (self.rankers * len(slate) - len(votes)))
 
-    def places(self, items: Sequence[str]) -> Ints:
+    def places(self, items: Sequence[str]) -> list[int]:
         """Where each item is among those scored, or -1."""
-        scored = list(self.items)
-        return np.array([scored.index(item) if item in scored else -1 for item in items], np.int32)
+        scored, places = self.items if type(self.items) is list else list(self.items), []
+        for item in items:
+            try:
+                places.append(scored.index(item))
+            except ValueError:
+                places.append(-1)
+        return places
 
     def _slots(self, k: int, given: Ints, key: int, chances: Floats) -> Floats:
         return self._filled(self._scores, _NO_PLACES, k, given, key, chances)

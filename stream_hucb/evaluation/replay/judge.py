@@ -9,7 +9,7 @@ import numpy as np
 from stream_hucb.config import Config
 from stream_hucb.evaluation.estimation.evidence import Evidence, Rounds, Weighting
 from stream_hucb.evaluation.logs.health import Health
-from stream_hucb.evaluation.replay.learner import Learner
+from stream_hucb.evaluation.replay.learner import Learner, Scored
 from stream_hucb.evaluation.replay.rewards import RewardModel
 from stream_hucb.evaluation.replay.steps import LoggedRound, Notice
 from stream_hucb.feedback import Closed
@@ -55,17 +55,18 @@ class Judge(Learner):
         request = self.request_of(logged)
         slates = self.distribution(logged, request)
         weigh = self._weigh_prefixes if logged.conditional else self._weigh_positions
-        rows, chances = weigh(logged, slates)
-        if not all(chances) and request.candidates and not set(logged.items).issubset(request.candidates):
+        places = slates.places(logged.items)
+        rows, chances = weigh(logged, slates, places)
+        if -1 in places and request.candidates and not set(logged.items).issubset(request.candidates):
             self._note_unlisted(logged, request.candidates)
         if self._floor is None:
-            self.prepare(logged, request, slates, logged.is_ours)
+            self.prepare(logged, request, Scored(slates, places, logged.is_ours))
         else:
             accepted = self._random.random() < self._floor * rows[-1][_PREFIX]
             for row in rows:
                 row[_MATCHED] = accepted / self._floor
             if accepted:
-                _make_own(self.prepare(logged, request, slates, True), logged, chances)
+                _make_own(self.prepare(logged, request, Scored(slates, places, True)), logged, chances)
         for item, row in zip(logged.items, rows):  # noqa: B905 (equal by construction, and strict is slow)
             self._model.learn(item, row[_SLOT], row[_REWARD])
             self._cells += row
@@ -90,25 +91,26 @@ class Judge(Learner):
                 f"such as {candidates[0]!r}."
             )
 
-    def _weigh_prefixes(self, logged: LoggedRound, slates: Slates) -> tuple[list[Row], list[float]]:
+    def _weigh_prefixes(
+        self, logged: LoggedRound, slates: Slates, places: list[int]
+    ) -> tuple[list[Row], list[float]]:
         rows, own, items, model = [], [], logged.items, self._model
         number, draw = len(self._timestamps), self._random.random()
-        places = slates.places(items)
         chances = slates.chances_down(len(items), places)
         if len(items) > 1 and chances.size:
             # Read along one slate of the policy's own, the chances are those of any slate, on average.
             drawn = slates.chances_down(len(items), key=self._random.getrandbits(63))
-            self._exposures[number] = drawn[:, places] * (places >= 0)
+            self._exposures[number] = drawn[:, places] * np.greater_equal(places, 0)
         weight = reach = 1.0
         for slot, probability in enumerate(logged.conditional or ()):
-            item, place = items[slot], places.item(slot)
+            item, place = items[slot], places[slot]
             chance = chances.item(slot, place) if place >= 0 else 0.0
             expected = weight and weight * model.expect(slates.items, chances[slot], slot)
             own.append(chance)
             weight, reach = min(weight * chance / probability, _HEAVIEST), reach * chance
             position = math.nan
             if logged.marginal:
-                position = min(self._marginal_chance(slates, item, slot) / logged.marginal[slot], _HEAVIEST)
+                position = min(self._marginal_chance(slates, place, slot) / logged.marginal[slot], _HEAVIEST)
             matched = weight / reach if draw < reach else 0.0
             predicted, reward = model.predict(item, slot, chance), logged.rewards[slot]
             rows.append(
@@ -118,14 +120,16 @@ class Judge(Learner):
             row[_SLATE] = weight
         return rows, own
 
-    def _weigh_positions(self, logged: LoggedRound, slates: Slates) -> tuple[list[Row], list[float]]:
+    def _weigh_positions(
+        self, logged: LoggedRound, slates: Slates, places: list[int]
+    ) -> tuple[list[Row], list[float]]:
         assert logged.slate is not None
         rows, own, number = [], [], len(self._timestamps)
         slots = zip(logged.slate.positions, logged.items, logged.rewards, logged.marginal or (), strict=True)
         drawn = slates.draw(logged.slate.positions[-1], self._random.getrandbits(63))
-        for position, item, reward, probability in slots:
+        for place, (position, item, reward, probability) in zip(places, slots, strict=True):
             slot = position - 1
-            own.append(chance := self._marginal_chance(slates, item, slot))
+            own.append(chance := self._marginal_chance(slates, place, slot))
             weight = min(chance / probability, _HEAVIEST)
             matched = weight / chance if self._random.random() < chance else 0.0
             predicted = self._model.predict(item, slot)
@@ -134,25 +138,25 @@ class Judge(Learner):
             rows.append([number, slot, reward, predicted, expected, probability, *weights])
         return rows, own
 
-    def _marginal_chance(self, slates: Slates, item: str, slot: int) -> float:
+    def _marginal_chance(self, slates: Slates, place: int, slot: int) -> float:
         """An unbiased estimate, from slates drawn so as to keep the item for this slot.
 
         It is exact in the top slot, and for a policy that chooses evenly.
         """
-        if item not in slates.items:
+        if place < 0:
             return 0.0
-        place, total = slates.items.index(item), 0.0
+        total = 0.0
         for _ in range(draws := _MARGINAL_DRAWS if slot else 1):
-            above: list[str] = []
+            above: list[int] = []
             spared = 1.0
             while spared and len(above) < slot:
-                chances = slates.chances(above)
+                chances = slates.chances_down(len(above) + 1, above)[-1]
                 chances[place] = 0
                 edges = chances.cumsum()
                 spared *= edges[-1]
                 if spared:
-                    above.append(slates.items[edges.searchsorted(self._random.random() * edges[-1], "right")])
-            total += spared and spared * slates.chances(above)[place]
+                    above.append(int(edges.searchsorted(self._random.random() * edges[-1], "right")))
+            total += spared and spared * slates.chances_down(slot + 1, above)[-1, place]
         return float(total / draws)
 
     def _add_to_evidence(self) -> None:

@@ -1,5 +1,7 @@
 """Leads a processor through a log's steps, with no decision of its own."""
 
+import msgspec
+
 from stream_hucb.config import Config
 from stream_hucb.config.meta_paths import USER
 from stream_hucb.evaluation.logs.health import Health
@@ -11,6 +13,14 @@ from stream_hucb.graph.index import DELETED
 from stream_hucb.processor import Processor
 from stream_hucb.ranking.draw import Slates
 from stream_hucb.storage.entries import Details, Noticed, Ticked, pack
+
+
+class Scored(msgspec.Struct, gc=False):
+    """The policy's distribution for a round, which must be the last that it scored."""
+
+    slates: Slates
+    places: list[int]  # of the round's items, or -1
+    own: bool  # whether the slate is learned as one that this policy drew
 
 
 class Learner:
@@ -45,10 +55,11 @@ class Learner:
 
     def meet(self, logged: LoggedRound) -> None:
         """The round's request has come."""
-        request = self.request_of(logged)
-        self.prepare(
-            logged, request, self.distribution(logged, request) if logged.is_ours else None, logged.is_ours
-        )
+        request, scored = self.request_of(logged), None
+        if logged.is_ours:
+            slates = self.distribution(logged, request)
+            scored = Scored(slates, slates.places(logged.items), True)
+        self.prepare(logged, request, scored)
 
     def notice(self, notice: Notice) -> None:
         if not (self._returned_at and self._was_erased(notice.entry)):
@@ -58,17 +69,14 @@ class Learner:
         decided = logged.decided
         return self.processor.distribution(request, None if decided is None else decided.model_version)
 
-    def prepare(self, logged: LoggedRound, request: Request, slates: Slates | None, own: bool) -> Closed:
-        """Make the lesson for when the window closes. `slates` must be the last that was scored.
-
-        An `own` slate is learned as one that this policy drew.
-        """
+    def prepare(self, logged: LoggedRound, request: Request, scored: Scored | None) -> Closed:
+        """Make the lesson for when the window closes."""
         slate, context, features, details = logged.slate, request.context, request.item_features, b""
         assert slate is not None
         if context or features or any(slate.rewards):  # only a click is judged against the other candidates
             asked = request.k, request.candidates, request.exclude, context, features
             details = pack(Details(*asked, related_to=request.related_to))
-        votes = self._votes(logged, slates) if slates is not None and own else None
+        votes = _votes(logged, scored) if scored is not None and scored.own else None
         lesson = self._lessons[slate.request_id] = Closed(
             slate.request_id,
             request.user_id,
@@ -82,29 +90,22 @@ class Learner:
             details,
             bool(context or features),
             votes,
-            self._notes(slate.items, request, slates),
+            self._notes(slate.items, request, scored),
             request.session_id,
             request.surface,
         )
         return lesson
 
-    def _votes(self, logged: LoggedRound, slates: Slates) -> tuple[float, ...] | None:
-        """What a decision for this slate would have kept, or None if it could not have been one."""
-        assert logged.slate is not None
-        whole, positions, rankers = logged.items, logged.slate.positions, slates.rankers
-        if positions[-1] > len(whole) or slates.places(whole).min() < 0:
-            return None
-        if rankers == 1 or not any(logged.rewards):
-            return ()
-        votes = slates.votes_for(whole)
-        return tuple(vote for slot in positions for vote in votes[(slot - 1) * rankers : slot * rankers])
-
-    def _notes(self, items: tuple[str, ...], request: Request, slates: Slates | None) -> bytes:
+    def _notes(self, items: tuple[str, ...], request: Request, scored: Scored | None) -> bytes:
         """A row for each item. Those that the policy would not have offered are scored for the purpose."""
-        if slates is None or -1 in (places := slates.places(items).tolist()):
+        places = [-1]
+        if scored is not None:
+            places = scored.places if len(scored.places) == len(items) else scored.slates.places(items)
+        if -1 in places:
             just_these = {"candidates": list(items), "exclude": None, "filter": None}
-            slates = self.processor.distribution(unchecked(Request, request.__dict__ | just_these))
-            places = slates.places(items).tolist()
+            places = self.processor.distribution(unchecked(Request, request.__dict__ | just_these)).places(
+                items
+            )
         return b"" if -1 in places else self.processor.notes(places)
 
     def request_of(self, logged: LoggedRound) -> Request:
@@ -138,3 +139,15 @@ class Learner:
             self._health.reject(output)
         if entry is not None:
             self.processor.apply((entry,))
+
+
+def _votes(logged: LoggedRound, scored: Scored) -> tuple[float, ...] | None:
+    """What a decision for this slate would have kept, or None if it could not have been one."""
+    assert logged.slate is not None
+    positions, rankers = logged.slate.positions, scored.slates.rankers
+    if positions[-1] > len(logged.items) or -1 in scored.places:
+        return None
+    if rankers == 1 or not any(logged.rewards):
+        return ()
+    votes = scored.slates.votes_for(logged.items)
+    return tuple(vote for slot in positions for vote in votes[(slot - 1) * rankers : slot * rankers])
