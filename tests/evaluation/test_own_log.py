@@ -5,7 +5,7 @@ import random
 import pytest
 
 from stream_hucb import Config, Processor
-from stream_hucb.events import Click, Edge, Impression, Request, Tick
+from stream_hucb.events import Click, Edge, Impression, Interaction, Node, Request, Tick
 from stream_hucb.feedback.ticks import with_ticks
 from stream_hucb.journal.export import Exporter
 from stream_hucb.storage.entries import Progressed
@@ -116,3 +116,43 @@ def test_the_export_of_a_worker_that_lags(tmp_path, kind, k):
         journal += entries + own
     (tmp_path / "log.jsonl").write_bytes(b"".join(Exporter(Processor(config)).lines(journal)))
     assert_every_weight_is_one(config, tmp_path / "log.jsonl")
+
+
+SHOP = {
+    "surfaces": {
+        "home": {"filter": {"in_stock": True}, "at_most": {"brand": 2}, "exclude_kinds": ["purchase"]}
+    }
+}
+
+
+def shop_traffic(decisions):
+    """Sessions that log in, product pages, filters, purchases, and stock that comes and goes."""
+    rng = random.Random(0)
+    for number, item in enumerate(ITEMS):
+        properties = {"brand": f"b{number % 5}", "price": number, "in_stock": True}
+        yield Node(node_type="item", node_id=item, timestamp=START - 1, properties=properties)
+    for number in range(ROUNDS):
+        time, name, visitor = START + number * 500, f"r{number}", rng.randrange(12)
+        who = {"session_id": f"s{visitor}", "user_id": f"u{visitor}" if number > 10 * visitor else None}
+        yield Tick(timestamp=time)
+        stock = {"in_stock": rng.random() < 0.8}
+        yield Node(node_type="item", node_id=rng.choice(ITEMS), timestamp=time, properties=stock)
+        viewed, kind = rng.choice(ITEMS), rng.choice(["view", "view", "purchase"])
+        yield Interaction(session_id=who["session_id"], item_id=viewed, timestamp=time + 1, kind=kind)
+        rules = rng.choice(
+            [{"surface": "home"}, {"related_to": [viewed]}, {"filter": {"price": {"max": 20}}}]
+        )
+        yield Request(request_id=name, timestamp=time + 2, k=3, **who, **rules)
+        yield Impression(request_id=name, timestamp=time + 3, items=decisions[name].items)
+        for item in decisions[name].items:
+            if rng.random() < 0.2:
+                yield Click(request_id=name, item_id=item, timestamp=time + 4, reward=rng.choice([1, 3]))
+
+
+@pytest.mark.parametrize("outcomes", [False, True])
+def test_with_sessions_interactions_and_rules(tmp_path, outcomes):
+    config, decisions = settings("fused", **SHOP), {}
+    served = serve(config, shop_traffic(decisions), decisions)
+    lines = [line for event, outputs in served for line in (event, *outputs) if line is not None]
+    log = write(tmp_path / "log.jsonl", [line for line in lines if outcomes or line.type != "outcome"])
+    assert_every_weight_is_one(config, log)
