@@ -9,11 +9,12 @@ from itertools import chain, islice
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from stream_hucb.feedback.joining import CLOSED, OPEN, Round
-from stream_hucb.feedback.shelf import ANY_PHASE, Shelf
+from stream_hucb.feedback.joining import CLOSED, OPEN, Refused, Round, close
+from stream_hucb.feedback.shelf import Shelf
 from stream_hucb.kernels.hashing import text_key
-from stream_hucb.storage.entries import pack
+from stream_hucb.storage.entries import Closed, pack
 
 _MOST_RECENT, _SHELVED_AT_ONCE = 1024, 128
 _unpack = msgspec.msgpack.Decoder(list[Round | None]).decode
@@ -47,34 +48,35 @@ class HeldRounds:
     def add(self, key: int, held: Round) -> Round:
         """Hold a round that is not held yet. It may be changed until the next call."""
         if len(self._recent) >= _MOST_RECENT:
-            self._shelve(_SHELVED_AT_ONCE)
+            self._shelve_oldest()
         self._recent[key] = held
         return held
 
-    def in_phase(self, keys: list[int], phase: int) -> list[int]:
-        """Those of the keys whose rounds are in this phase, in their order."""
-        recent = self._recent
-        found = {key for key in recent.keys() & keys if recent[key].phase == phase}
-        if self._shelf.count:
-            found.update(self._shelf.in_phase(keys, phase))
-        return [key for key in keys if key in found] if found else []
+    def phases(self, keys: list[int]) -> list[int]:
+        """0 for a round that is not held."""
+        recent = map(self._recent.get, keys)
+        return [
+            phase if held is None else held.phase
+            for held, phase in zip(recent, self._shelf.phases(keys), strict=True)
+        ]
 
-    def close(self, keys: list[int]) -> tuple[list[int], list[Round]]:
-        """Move those that are open to CLOSED, and give their keys and them."""
-        recent, closed_keys, closed = self._recent, [], []
-        shelved = self._from_shelf([key for key in keys if key not in recent], OPEN, CLOSED)
+    def close(self, keys: list[int], refused: list[Refused]) -> dict[int, Closed]:
+        """The slates of those that are open. What is still held of them afterwards is only their answers."""
+        recent, slates, changed = self._recent, {}, {}
+        shelved = self._from_shelf([key for key in keys if key not in recent])
         for key in keys:
-            held = recent.get(key)
-            if held is None:
-                held = next(shelved)
-            elif held.phase == OPEN:
-                held.phase = CLOSED
-            else:
-                continue
-            if held is not None:
-                closed_keys.append(key)
-                closed.append(held)
-        return closed_keys, closed
+            held = recent.get(key) or next(shelved)
+            if held is not None and held.phase == OPEN and key not in slates:
+                slates[key] = close(held, refused)
+                held.phase, held.notes = CLOSED, ()
+                if held.decided is not None:
+                    held.decided = replace(held.decided, details=b"", notes=b"")
+                if key not in recent:
+                    changed[key] = held
+        if changed:
+            self._shelf.drop(list(changed), OPEN)
+            self._shelve(changed.items())
+        return slates
 
     def drop(self, keys: list[int], phase: int) -> int:
         """Let go of those that are in this phase, and say how many they were."""
@@ -96,17 +98,19 @@ class HeldRounds:
         self._shelve_all()
         return [self._shelf.lists(pack(item_id)) for item_id in item_ids]
 
-    def _from_shelf(self, keys: list[int], phase: int = ANY_PHASE, then: int = 0) -> Iterator[Round | None]:
-        return chain.from_iterable(map(_unpack, self._shelf.read(keys, phase, then)))
+    def _from_shelf(self, keys: list[int]) -> Iterator[Round | None]:
+        return chain.from_iterable(map(_unpack, self._shelf.read(keys)))
 
     def _shelve_all(self) -> None:
         while self._recent:
-            self._shelve(_SHELVED_AT_ONCE)
+            self._shelve_oldest()
 
-    def _shelve(self, count: int) -> None:
-        rounds, facts = [], []
-        for key in list(islice(self._recent, count)):
-            held = self._recent.pop(key)
+    def _shelve_oldest(self) -> None:
+        self._shelve([(key, self._recent.pop(key)) for key in list(islice(self._recent, _SHELVED_AT_ONCE))])
+
+    def _shelve(self, keyed: Iterable[tuple[int, Round]]) -> None:
+        rounds, facts = [], list[int]()
+        for key, held in keyed:
             rounds.append(packed := pack(held))
             visitors = []
             for source in held.sources():

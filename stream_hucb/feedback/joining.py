@@ -210,7 +210,7 @@ def _ours(held: Round, decided: Decided, items: tuple[str, ...], positions: tupl
         votes,
         notes,
         session_id,
-        decided.surface or _least([shown.surface for shown in held.shown]),
+        decided.surface or _surface(held.shown),
         decided.variant,
     )
 
@@ -242,9 +242,13 @@ def _theirs(held: Round, shown: Shown) -> Closed:
         None,
         b"".join(notes) if len(set(map(len, notes))) == 1 else b"",
         session_id,
-        (decided and decided.surface) or _least([each.surface for each in held.shown]),
-        decided and decided.variant,
+        (None if decided is None else decided.surface) or _surface(held.shown),
+        None if decided is None else decided.variant,
     )
+
+
+def _surface(shown: tuple[Shown, ...]) -> str | None:
+    return shown[0].surface if len(shown) == 1 else _least(each.surface for each in shown)
 
 
 def _least(texts: Iterable[str | None]) -> str | None:

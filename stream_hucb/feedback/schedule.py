@@ -2,7 +2,8 @@
 
 from array import array
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ class Schedule:
 
     def __init__(self) -> None:
         self._times, self._keys = array("q"), array("q")
-        self._first = self._settled = 0
+        self._first = self._sifted = self._settled = 0
 
     def add(self, time: int, key: int) -> None:
         self._times.append(time)
@@ -43,6 +44,17 @@ class Schedule:
         order = times.argsort(kind="stable")
         times[:], keys[:] = times[order].clip(int(earliest), int(min(latest, _LAST_TIME))), keys[order]
 
+    def sift(self, time: float, still_waiting: Callable[[list[int]], list[bool]]) -> None:
+        """Of the keys that began at or before `time`, drop those that wait no more. Each is asked once."""
+        start = max(self._first, self._sifted)
+        end = bisect_right(self._times, time, start, self._settled)
+        if start < end:
+            kept = still_waiting(self._keys[start:end].tolist())
+            for column in (self._times, self._keys):
+                column[start:end] = array("q", compress(column[start:end], kept))
+            self._sifted = start + sum(kept)
+            self._settled -= end - self._sifted
+
     def until(self, time: float) -> list[int]:
         """Take off the keys that began at or before `time`."""
         if self._first == self._settled or self._times[self._first] > time:
@@ -59,14 +71,15 @@ class Schedule:
         keys, self._first = self._keys[self._first : end].tolist(), end
         if 8 * end > len(self._keys):
             del self._times[:end], self._keys[:end]
-            self._first, self._settled = 0, self._settled - end
+            self._first, self._sifted, self._settled = 0, max(self._sifted - end, 0), self._settled - end
         return keys
 
     def state(self) -> dict[str, Any]:
         # Copies, since a view would keep the arrays from growing.
         times, keys = (np.frombuffer(column[self._first :], np.int64) for column in (self._times, self._keys))
-        return {"times": times, "keys": keys, "settled": self._settled - self._first}
+        sifted, settled = max(self._sifted - self._first, 0), self._settled - self._first
+        return {"times": times, "keys": keys, "sifted": sifted, "settled": settled}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self._times, self._keys = (array("q", state[column].tobytes()) for column in ("times", "keys"))
-        self._first, self._settled = 0, state["settled"]
+        self._first, self._sifted, self._settled = 0, state["sifted"], state["settled"]

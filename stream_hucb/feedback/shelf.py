@@ -31,7 +31,6 @@ from stream_hucb.kernels.squeeze import expand, find_id, let_go_of_id, squeeze
 from stream_hucb.kernels.table import LOW_BITS, new_table, place_of, put, remove, with_room
 from stream_hucb.storage.values import LazyList
 
-ANY_PHASE = 0
 # A record's INFO is its phase, its count of visitors and its count of ids, from the lowest bit up.
 _PHASE_MASK, _VISITORS_SHIFT, _VISITORS_MASK, _IDS_SHIFT = 7, 3, 511, 12
 _TAG, _PREVIOUS, _NEXT, _ROUND = range(4)
@@ -101,7 +100,6 @@ def _add(
         if not fits(ids, length // 2, 9 * length):
             break
         count, size = squeeze(packed[start : start + length], ids, addresses, text)
-        text[2] = 0  # the phase, which changes, is kept in INFO alone
         address = allocate(rounds, key, CELL * (1 + links) + 4 * count + size)
         rounds.cells[address, INFO] = count << _IDS_SHIFT | links << _VISITORS_SHIFT | packed[start + 1]
         for link in range(links):
@@ -125,23 +123,17 @@ def _find_phases(rounds: HeapArrays, keys: Longs, phases: Longs) -> None:
 
 
 @entry_point
-def _read(
-    rounds: HeapArrays, ids: HeapArrays, keys: Longs, wanted: int, then: int, packed: Flags
-) -> tuple[int, int]:
+def _read(rounds: HeapArrays, ids: HeapArrays, keys: Longs, packed: Flags) -> tuple[int, int]:
     """Fill `packed` with a list of the rounds that fit. Says how many keys and bytes that took."""
     done, size = 0, 3
     for key in keys[:0xFFFF]:
         address = find(rounds, key)
-        phase = _phase(rounds, address)
-        if phase and wanted in (ANY_PHASE, phase):
+        if address:
             start, end = _id_words(rounds.cells, address)
             text = rounds.bytes[4 * end : CELL * address + rounds.cells[address, SIZE]]
             length = expand(text, rounds.words[start:end], ids, packed[size:])
             if length < 0:
                 break
-            if then:
-                rounds.cells[address, INFO] += then - phase
-            packed[size + 1] = then or phase
         elif size < len(packed):
             packed[size], length = _NIL, 1
         else:
@@ -241,19 +233,17 @@ class Shelf:
         """0 if there is no such round."""
         return _find_phase(self._rounds.data, key)
 
-    def in_phase(self, keys: list[int], phase: int) -> list[int]:
-        asked, phases = np.array(keys, np.int64), np.empty(len(keys), np.int64)
-        _find_phases(self._rounds.data, asked, phases)
-        return asked[phases == phase].tolist()  # type: ignore[no-any-return]
+    def phases(self, keys: list[int]) -> list[int]:
+        phases = np.zeros(len(keys), np.int64)
+        if self.count:
+            _find_phases(self._rounds.data, np.array(keys, np.int64), phases)
+        return phases.tolist()
 
-    def read(self, keys: list[int], phase: int = ANY_PHASE, then: int = 0) -> Iterator[memoryview]:
-        """Packed lists, each good until the next, of the rounds in `phase`, with nil for the other keys.
-
-        The rounds move to the phase `then`, if that is given.
-        """
+    def read(self, keys: list[int]) -> Iterator[memoryview]:
+        """Packed lists, each good until the next, of the rounds, with nil for a key that has none."""
         rest, packed = np.array(keys, np.int64), self._packed
         while len(rest):
-            done, size = _read(self._rounds.data, self._ids.data, rest, phase, then, packed)
+            done, size = _read(self._rounds.data, self._ids.data, rest, packed)
             if done:
                 yield packed.data[:size]
                 rest = rest[done:]

@@ -11,7 +11,7 @@ decided. If nobody knows yet whose the round is, the report names no visitor, an
 
 import logging
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -31,7 +31,6 @@ from stream_hucb.feedback.joining import (
     Claimed,
     Refused,
     Round,
-    close,
     is_ours,
     part_of,
     rows_of,
@@ -47,6 +46,7 @@ log = logging.getLogger(__name__)
 
 _MOST_PER_WINDOW = 2 * MAX_SLOTS
 _NOBODY = (None, None)
+_USUALLY_SHOWN_WITHIN_MS = 10_000
 _EVICTIONS_PER_WARNING = 100_000
 _EVICTED = (
     "More than %d decisions wait for an impression, so the oldest are forgotten (%d so far). If one is shown "
@@ -86,7 +86,7 @@ class Windows:
         self._most_open = settings.max_open_windows
 
     def decision(self, request_id: str) -> Decided | None:
-        """What this request was answered, if that is still held."""
+        """The answer that this request got, if it is held. Its details and notes go as its window closes."""
         held = self._rounds.read(text_key(request_id, 0))
         return None if held is None else held.decided
 
@@ -120,7 +120,7 @@ class Windows:
                 self._decided_at.add(decided.at, key)
                 if not held.clicks:
                     return None
-        earlier = _items_of(held.shown)
+        earlier = _items_of(held.shown) if held.shown else ()
         return self._notice(held, visitor, earlier, decided.items if opens and held.phase == OPEN else ())
 
     def show(self, shown: Shown) -> Noticed | None:
@@ -152,7 +152,7 @@ class Windows:
         if held is None or held.phase not in (OPEN, PARKED):
             if key in self._closed_ids or (held is not None and held.phase == CLOSED):
                 self.refused.append(Refused("late_click", click))
-                return held and _notice_click(held, click)
+                return None if held is None else _notice_click(held, click)
             held = held or self._rounds.add(key, Round(PARKED))
             held.phase = PARKED
             self._parked_at.add(click.at, key)
@@ -209,6 +209,7 @@ class Windows:
         closable = complete if self.open_count < self._most_open else clock.clicks_complete
         closed = self._close(closable - self._window_ms, clock.impressions_complete - self._window_ms)
         self._closed_at.settle(clock.now, clock.now)
+        self._decided_at.sift(clock.now - _USUALLY_SHOWN_WITHIN_MS, self._are_unshown)
         if keys := self._decided_at.until(clock.impressions_complete - self._decision_ms):
             self._forget_decisions(keys)
         if keys := self._closed_at.until(complete - self._held_after_closing_ms):
@@ -223,27 +224,33 @@ class Windows:
         return self._close(math.inf, math.inf)
 
     def _close(self, opened_by: float, parked_by: float) -> list[Closed]:
-        closed, refused = [], self.refused
+        slates = {}
         if keys := self._opened_at.until(opened_by):
-            keys, rounds = self._rounds.close(keys)
-            closed = [close(held, refused) for held in rounds]
-            self.open_count -= len(closed)
-            self._closed_ids.add(keys)
-            self._closed_at.extend(self.clock.now, keys)
-        keys = self._parked_at.until(parked_by)
-        for key in keys and self._rounds.in_phase(keys, PARKED):
-            if (held := self._rounds.edit(key)) is not None:
-                refused.extend(Refused("orphan_click", click) for click in held.clicks)
-                held.phase, held.clicks = DECIDED, ()
-                if held.decided is None:
-                    self._rounds.drop([key], DECIDED)
-        return closed
+            slates = self._rounds.close(keys, self.refused)
+            self.open_count -= len(slates)
+            self._closed_ids.add(list(slates))
+            self._closed_at.extend(self.clock.now, list(slates))
+        for key, held in self._parked(self._parked_at.until(parked_by)):
+            self.refused.extend(Refused("orphan_click", click) for click in held.clicks)
+            held.phase, held.clicks = DECIDED, ()
+            if held.decided is None:
+                self._rounds.drop([key], DECIDED)
+        return list(slates.values())
+
+    def _parked(self, keys: list[int]) -> Iterator[tuple[int, Round]]:
+        """Those in which clicks wait for an impression, to be changed."""
+        for key, phase in zip(keys, keys and self._rounds.phases(keys), strict=True):
+            if phase == PARKED and (held := self._rounds.edit(key)) is not None:
+                yield key, held
+
+    def _are_unshown(self, keys: list[int]) -> list[bool]:
+        return [phase in (DECIDED, PARKED) for phase in self._rounds.phases(keys)]
 
     def _forget_decisions(self, keys: list[int]) -> int:
         """Let go of those that were never shown, and say how many they were."""
         count = self._rounds.drop(keys, DECIDED)
-        for key in self._rounds.in_phase(keys, PARKED):
-            if (held := self._rounds.edit(key)) is not None and held.decided is not None:
+        for _, held in self._parked(keys):
+            if held.decided is not None:
                 held.decided, count = None, count + 1
         self._unshown_decisions -= count
         return count
@@ -315,10 +322,13 @@ def _items_of(sources: tuple[Decided | Shown, ...]) -> tuple[str, ...]:
 
 def _count(held: Round, clicks: tuple[Clicked, ...]) -> tuple[Clicked, ...]:
     """The clicks that count from now on."""
-    known, counted = _items_of(held.sources()), held.counted
-    clicks = tuple([click for click in clicks if click.item_id in known and click.item_id not in counted])
-    held.counted += tuple([click.item_id for click in clicks])
-    return clicks
+    counting: tuple[Clicked, ...] = ()
+    for click in clicks:
+        for source in held.sources():
+            if click.item_id in source.items and click.item_id not in held.counted:
+                held.counted += (click.item_id,)
+                counting += (click,)
+    return counting
 
 
 def _notice_click(held: Round, click: Clicked) -> Noticed | None:

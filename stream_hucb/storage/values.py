@@ -98,7 +98,7 @@ def read_value(stream: BlockReader) -> Any:
 
 def _value(stream: BlockReader, kind: int, length: int) -> Any:
     if kind == _LIST:
-        elements = []
+        elements: list[Any] = []
         for kind, length in _heads(stream):
             element = _value(stream, kind, length)
             elements += element if kind == _RUN else [element]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from stream_hucb.config.core import FeedbackSettings
 from stream_hucb.feedback import Claimed, held
@@ -44,6 +45,10 @@ def shown(items="ab", name="r", user=None, at=T0, **fields):
 
 def clicked(item, name="r", at=T0, reward=1.0):
     return Clicked(name, item, at, at, reward)
+
+
+def answer_in(entry):
+    return replace(entry, details=b"", notes=b"")
 
 
 def note(slate):
@@ -177,7 +182,7 @@ class TestOneRound:
         give(windows, first, shown(), decided("xy"))
         tick(windows, 600)
         tick(windows, 899)
-        assert (windows.decision("r"), windows.is_open("r")) == (first, False)
+        assert (answer_in(windows.decision("r")), windows.is_open("r")) == (answer_in(first), False)
         tick(windows, 900)
         assert windows.decision("r") is None
 

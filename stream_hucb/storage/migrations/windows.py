@@ -70,7 +70,8 @@ def open_clicks(old: Mapping[str, Any]) -> list[tuple[str | None, Clicked]]:
     found = []
     for name, (own, shown, clicks) in windows.items():
         decision = own or decided.get(name)
-        user_id = min((each.user_id for each in shown if each.user_id), default=decision and decision.user_id)
+        asker = None if decision is None else decision.user_id
+        user_id = min((each.user_id for each in shown if each.user_id), default=asker)
         found += [(user_id, click) for click in _on_known_items(clicks, decision, shown)]
     return found
 
@@ -89,4 +90,4 @@ def _schedule(old: list[list[Any]]) -> dict[str, Any]:
     times = np.array([time for time, _ in settled + fresh], np.int64)
     times[: len(settled)] = np.maximum.accumulate(times[: len(settled)])
     keys = np.array([text_key(name, 0) for _, name in settled + fresh], np.int64)
-    return {"times": times, "keys": keys, "settled": len(settled)}
+    return {"times": times, "keys": keys, "sifted": 0, "settled": len(settled)}
