@@ -94,8 +94,8 @@ class Catalogue:
                     entries += number, code
             elif value is not None:
                 entries += number, code_of(value)
-        if self._pages + len(entries) > self._pages_reserved:
-            self._pages_reserved = self._pages + len(entries) + PAGE
+        if (most_pages := self._pages + len(record) + len(entries) // PAGE) > self._pages_reserved:
+            self._pages_reserved = most_pages + 64
             self.store.reserve("pages", self._pages_reserved)
             self.store.reserve("entries", self._pages_reserved * PAGE)
         self._pages = _replace(self.store.data, item, np.array(entries, np.float64))

@@ -82,11 +82,13 @@ class Graph:
         Returns, for users and for items, each column's former number, or -1 if its path is new. If this
         turns `walks_histories` on, the owner must `link` every history.
         """
-        former = self._attributes
+        former, walked_histories = self._attributes, self.walks_histories
         self._add_types(*pairs_of(config))
         self.edges.arrange(pairs_of(config))
         moves = self.similarity.set_paths(config.policy.paths)
         self._note_paths()
+        if walked_histories != self.walks_histories:
+            self._links.clear((USER, ITEM))
         for owner, names in self._attributes.items():
             changed = sorted({*names} ^ {*former[owner]})
             for row in range(len(self.records[owner]) if changed else 0):
@@ -167,7 +169,9 @@ class Graph:
             self.catalogue.note_change(row)
             return
         # Later edges would have brought back an attribute, so they keep it.
-        self._links.cut_off(node_type, row, ANY_TIME if node_type == USER else time)
+        for other_type, other in self._links.cut_off(node_type, row, ANY_TIME if node_type == USER else time):
+            if node_type == USER and other_type not in PRINCIPALS and self._links.is_bare(other_type, other):
+                self._vacate(other_type, other, tombstone=False)  # its id may say who the user was
         if self._links.is_bare(node_type, row):
             self._vacate(node_type, row, tombstone=True)
 
@@ -263,25 +267,30 @@ class Graph:
             return False
         if change.deleted:
             return self._links.remove(pair, *ends, change.timestamp)
-        if self._overruled(pair, ends[0], change.timestamp):
-            return False
-        if self._overruled((pair[1], pair[0]), ends[1], change.timestamp):
+        if self._overruled(pair, *ends, change.timestamp):
             return False
         return self._links.put(pair, *ends, max(change.weight, _LEAST_WEIGHT), change.timestamp)
 
-    def _overruled(self, pair: Pair, row: int, time: int) -> bool:
+    def _overruled(self, pair: Pair, source: int, target: int, time: int) -> bool:
         """Whether a later property has said which edges of this type the node has."""
-        owner, name = pair
-        if owner not in PRINCIPALS or name in PRINCIPALS:
-            return False
-        return time < self.records[owner].record(row).get(name, (None, 0))[1]
+        (owner, name), row = (pair, source) if pair[0] in PRINCIPALS else (pair[::-1], target)
+        return owner in PRINCIPALS and name not in PRINCIPALS and time < self.records[owner].time(row, name)
 
     def _ends(self, change: EdgeChanged) -> tuple[int, int] | None:
         if (change.deleted or self._deleted_edges) and self._outdated(change):
             return None
-        source = self._end(change.source_type, change.source_id, change.timestamp, not change.deleted)
-        target = self._end(change.target_type, change.target_id, change.timestamp, not change.deleted)
-        if source < 0 or target < 0 or (source == target and change.source_type == change.target_type):
+        source_type, target_type = change.source_type, change.target_type
+        source = self.nodes[source_type].find(change.source_id)
+        target = self.nodes[target_type].find(change.target_id)
+        if source < 0 or target < 0:
+            # An erased user's attribute, such as an address, must not be left behind as a node.
+            erased = (USER, DELETED) in ((source_type, source), (target_type, target))
+            create = not change.deleted and (not erased or {source_type, target_type} <= {*PRINCIPALS})
+            if source < 0:
+                source = self._end(source_type, change.source_id, change.timestamp, create)
+            if target < 0:
+                target = self._end(target_type, change.target_id, change.timestamp, create)
+        if source < 0 or target < 0 or (source == target and source_type == target_type):
             return None
         return source, target
 
@@ -391,7 +400,7 @@ class Graph:
     def restore(self, state: Mapping[str, Any]) -> None:
         """Fill a blank graph that has the same meta-paths."""
         if "expiry" not in state:
-            state, _ = from_format_1(state, [path.name for path in self.similarity.paths])
+            state, _ = from_format_1(state, [path.name for path in self.similarity.paths], True)
         for node_type, saved in state["nodes"].items():
             self._add_types((node_type, node_type))
             self.nodes[node_type].restore(saved)

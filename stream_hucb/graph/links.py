@@ -43,8 +43,8 @@ class Links:
         self, pair: Pair, source: int, target: int, weight: float, time: int, lightly: bool = False
     ) -> bool:
         """Add or reweigh an edge, unless it has a later time. Returns whether that changed anything."""
-        edges = self.shelf if self._is_shelved(pair, source, target) else self.edges
-        relation = edges.relation(pair)
+        edges = self.shelf if self._kept and self._is_shelved(pair, source, target) else self.edges
+        relation = edges.relations.get(pair) or edges.relation(pair)
         if not edges.put(relation, source, target, weight, time):
             return False
         if edges is self.edges:
@@ -71,10 +71,7 @@ class Links:
     def _announce(
         self, pair: Pair, relation: int, source: int, target: int, removed: bool, lightly: bool
     ) -> None:
-        if not self.similarity.walks(relation):
-            return
-        self.similarity.edge_changed(relation, source, target, removed, lightly)
-        if pair not in HISTORIES:
+        if self.similarity.edge_changed(relation, source, target, removed, lightly) and pair not in HISTORIES:
             if pair[0] == ITEM and source not in self._kept:
                 self.touched_items.append(source)
             if pair[1] == ITEM and target not in self._kept:
@@ -93,12 +90,17 @@ class Links:
             if (relation := edges.relations.get(pair)) is not None:
                 yield from edges.targets(relation, source)
 
-    def cut_off(self, node_type: str, row: int, time: int = ANY_TIME, lightly: bool = False) -> None:
-        """Remove the node's edges up to `time`."""
+    def cut_off(
+        self, node_type: str, row: int, time: int = ANY_TIME, lightly: bool = False
+    ) -> list[tuple[str, int]]:
+        """Remove the node's edges up to `time`, and return the type and the row of each one's other end."""
+        ends = []
         for target_type in self.edges.leaving.get(node_type, ()):
             pair = (node_type, target_type)
             for target in reversed(list(self.targets(pair, row))):
-                self.remove(pair, row, target, time, lightly)
+                if self.remove(pair, row, target, time, lightly):
+                    ends.append((target_type, target))
+        return ends
 
     def shelve(self, item: int) -> None:
         """Take the edges of an item that has just been deleted out of every walk."""
@@ -122,7 +124,7 @@ class Links:
         self.similarity.node_returned(ITEM, item)
 
     def clear(self, pair: Pair) -> None:
-        """Remove all the edges of a type that no path walks, between users and items."""
+        """Remove all the edges of a type, and tell nobody."""
         for edges in (self.edges, self.shelf):
             if pair in edges.relations:
                 edges.clear(edges.relations[pair])

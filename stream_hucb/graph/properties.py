@@ -42,6 +42,10 @@ class Properties:
         packed = self._records[row] if row < len(self._records) else b""
         return _unpack(packed) if packed else {}
 
+    def time(self, row: int, name: str) -> int:
+        """When the property last changed, or 0."""
+        return self.record(row).get(name, (None, 0))[1] if row < len(self._records) else 0
+
     def values(self, row: int) -> dict[str, Value]:
         return {name: value for name, (value, _) in self.record(row).items() if value is not None}
 

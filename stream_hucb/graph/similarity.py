@@ -103,11 +103,13 @@ class Similarity:
         """Whether any path crosses the relation."""
         return relation in self._crossing
 
-    def edge_changed(self, relation: int, source: int, target: int, removed: bool, lightly: bool) -> None:
-        edges = self._edges.store.data
-        for walker, end in self._crossing.get(relation, ()):
+    def edge_changed(self, relation: int, source: int, target: int, removed: bool, lightly: bool) -> bool:
+        """Returns whether any path crosses the edge."""
+        edges, crossing = self._edges.store.data, self._crossing.get(relation, ())
+        for walker, end in crossing:
             mark_edge(walker.data, edges, *self._tables(end), relation, source, target, removed, lightly)
             self._pending = True
+        return bool(crossing)
 
     def node_deleted(self, end: str) -> None:
         if self._ending_at(end):

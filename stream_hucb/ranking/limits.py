@@ -3,15 +3,15 @@
 A group is the items that share one value of a limited property, such as all those of one brand.
 """
 
-from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
 
+from stream_hucb.events.fields import MAX_SLOTS
 from stream_hucb.graph.catalogue import PAGE, ValueArrays
 from stream_hucb.graph.graph import Graph
 from stream_hucb.kernels.hashing import scramble
-from stream_hucb.kernels.jit import Flags, Floats, Ints, entry_point
+from stream_hucb.kernels.jit import Flags, Floats, Ints, Longs, entry_point
 from stream_hucb.ranking.conditions import Clause, Conditions
 from stream_hucb.ranking.draw import Caps
 
@@ -110,14 +110,16 @@ class Limits:
     def _spares(self, rows: Ints, others: Ints) -> Ints:
         """For when too few items fit together: those whose mix of groups the shortlist could run out of."""
         caps = self.caps(np.concatenate([rows, others]))
-        starts, groups, limits = (array.tolist() for array in caps)
-        seen, spares = Counter[frozenset[int]](), []
-        for place in range(len(starts) - 1):
-            mix = frozenset(groups[starts[place] : starts[place + 1]])
-            seen[mix] += 1
-            if place >= len(rows) and seen[mix] <= min((limits[group] for group in mix), default=0):
-                spares.append(place - len(rows))
-        return others[spares[:_MOST_SPARES]]
+        places, count = _places(caps), len(caps.starts) - 1
+        # Equal mixes get equal sums, and a slate has no use for more of a mix than its lowest limit.
+        marks = np.random.default_rng(0).integers(2**40, size=len(caps.limits))
+        mixes = np.bincount(places, marks[caps.groups], count)
+        useful = np.full(count, MAX_SLOTS, np.int32)
+        np.minimum.at(useful, places, caps.limits[caps.groups])
+        order = np.argsort(mixes, kind="stable")
+        earlier = np.arange(count) - np.searchsorted(mixes[order], mixes[order])
+        spares = np.sort(order[(earlier < useful[order]) & (order >= len(rows))])
+        return others[spares[:_MOST_SPARES] - len(rows)]
 
 
 class _Gathering:
@@ -148,10 +150,14 @@ class _Gathering:
         return taken
 
 
+def _places(caps: Caps) -> Longs:
+    """The place that each entry of `caps.groups` belongs to."""
+    return np.repeat(np.arange(len(caps.starts) - 1), np.diff(caps.starts))
+
+
 def _is_wide(caps: Caps, properties: Ints, k: int) -> bool:
     """Whether items are left for the last slot, even if the slots above fill the largest groups they can."""
-    count = len(caps.starts) - 1
-    places = np.repeat(np.arange(count), np.diff(caps.starts))
+    places, count = _places(caps), len(caps.starts) - 1
     sizes, shut_out = np.bincount(caps.groups, minlength=len(caps.limits)), k - 1
     for which in set(properties.tolist()):
         own = properties == which

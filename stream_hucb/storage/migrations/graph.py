@@ -19,8 +19,13 @@ class UserItemEdges(NamedTuple):
     times: NDArray[np.int64]
 
 
-def from_format_1(old: Mapping[str, Any], meta_paths: Sequence[str]) -> tuple[dict[str, Any], UserItemEdges]:
-    """Takes the snapshot's "graph" and its `policy.meta_paths`. Returns today's state, and the histories."""
+def from_format_1(
+    old: Mapping[str, Any], meta_paths: Sequence[str], keep_histories: bool = False
+) -> tuple[dict[str, Any], UserItemEdges]:
+    """Takes the snapshot's "graph" and its `policy.meta_paths`. Returns today's state, and the histories.
+
+    The state keeps its user–item edges only if a meta-path crosses them.
+    """
     paths = [parse_meta_path(text) for text in meta_paths]
     pairs = [(USER, ITEM), *(pair for path in paths for pair in pairwise(path.types))]
     relations = list(dict.fromkeys(way for pair in pairs for way in (pair, pair[::-1])))
@@ -32,6 +37,8 @@ def from_format_1(old: Mapping[str, Any], meta_paths: Sequence[str]) -> tuple[di
     ]
     clicks = edges[0]
     users = np.repeat(np.arange(len(clicks["degrees"]), dtype=np.int32), clicks["degrees"])
+    if not (keep_histories or {(USER, ITEM), (ITEM, USER)} & {*pairs[1:]}):
+        edges[0] = {name: value if name == "types" else value[:0] for name, value in clicks.items()}
     unneeded = {node_type: _unneeded(node_type, saved, edges) for node_type, saved in nodes.items()}
     state = {
         "edges": edges,
