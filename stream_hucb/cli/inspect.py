@@ -64,7 +64,7 @@ def _overview(processor: Processor, size: int) -> dict[str, dict[Any, Any]]:
             "open_windows": processor.open_windows,
         },
         "counts": dict(processor.counts),
-        "nodes": {node_type: nodes.live_count for node_type, nodes in graph.nodes.items()},
+        "nodes": {node_type: nodes.count for node_type, nodes in graph.nodes.items()},
         "edges": {
             "-".join(pair): graph.edges.count(relation)
             for pair, relation in graph.edges.relations.items()
