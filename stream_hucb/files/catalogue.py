@@ -49,7 +49,8 @@ def read_catalogue(path: str | Path, columns: Mapping[str, str] | None = None) -
         table.claim("item_id", [column_name(name) for name in [(columns or {}).get("item_id")] if name])
     table.find("item_id")
     table.claim("item_id", ["id"])
-    table.claim_the_only_id("item_id")
+    ids = [name for name in table.names if name.endswith("_id")]
+    table.claim("item_id", ids if ids == table.names[:1] else [])
     if "item_id" not in table.places:
         raise table.missing("item_id")
     items = table.ids("item_id", needed=True)
@@ -61,6 +62,7 @@ def read_catalogue(path: str | Path, columns: Mapping[str, str] | None = None) -
         for item, value in gathered.iter_rows():
             properties[item][name] = value
         if _relates_items(name, gathered):
+            table.remark_on_spellings(gathered["value"])
             shared_by[name] = gathered.height
     node = {"type": "node", "node_type": ITEM, "timestamp": 0}
     events = [parse_event(node | {"node_id": item, "properties": own}) for item, own in properties.items()]
@@ -128,11 +130,11 @@ def _typed(table: Table, name: str, text: pl.Series, column: str | int) -> pl.Se
                 table.remarks.append(f"passed over {lost:,} cells of {name} that are not numbers")
             return values
     separators = cells.joiners(text, name)
-    return _labels(text) if separators is None else cells.lists(text.str.normalize("NFC"), separators)
+    return _labels(text) if separators is None else cells.lists(text, separators)
 
 
 def _labels(text: pl.Series) -> pl.Series:
-    return cells.ids(text).fill_null(text).str.normalize("NFC")
+    return cells.ids(text).fill_null(text)
 
 
 def _gathered(pairs: pl.DataFrame, name: str, table: Table) -> pl.DataFrame:

@@ -14,6 +14,7 @@ import polars as pl
 from stream_hucb.events.fields import MAX_ID_LENGTH
 
 _NULLS = r"NULL null Null (null) [NULL] \N None none NONE nil undefined NaN nan NAN NaT N/A n/a #N/A <NA>"
+_SPREADSHEET_ERRORS = ["#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#ERROR!"]
 TRUTH = dict.fromkeys(("true", "t", "yes", "y"), 1.0) | dict.fromkeys(("false", "f", "no", "n"), 0.0)
 EXPONENT = r"^\d(?:[.,]\d+)?[eE]\+\d+$"
 
@@ -48,7 +49,8 @@ def ids(text: pl.Series) -> pl.Series:
         digits = text.str.replace(r"[eE].*", "").str.replace("[.,]", "")
         exact = digits.str.len_bytes() == text.str.extract(r"\+(\d+)$").cast(pl.Int32, strict=False) + 1
         text = pl.select(pl.when(~text.str.contains(EXPONENT)).then(text).when(exact).then(digits))[:, 0]
-    return text.set((text.str.len_chars() > MAX_ID_LENGTH).fill_null(False), None)
+    is_lost = (text.str.len_chars() > MAX_ID_LENGTH) | text.is_in(_SPREADSHEET_ERRORS)
+    return text.set(is_lost.fill_null(False), None) if is_lost.any() else text
 
 
 def _bare(text: pl.Series) -> pl.Series:

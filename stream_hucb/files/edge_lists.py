@@ -18,7 +18,7 @@ _ENDS = ("source", "target")
 _FOUR = ("source_type", "source_id", "target_type", "target_id")
 _TYPE_COLUMN = re.compile(r"([^\W\d]{2,}?)(?:_?ids?)?(?:_?[12])?")
 _OTHER_USERS = ("friend", "follower", "followee", "following")
-_HEADINGS = ("id", "name", "category", "tag", "genre", "brand")
+_USUAL_TYPES = (USER, ITEM, "category", "tag", "genre", "brand")
 # As Auth0 and others name a user: the bar joins no two ids.
 _QUALIFIED_USER = r"^[a-z][\w-]*\|[^|]{8,}$"
 
@@ -50,11 +50,13 @@ def read_edges(
     weight = "weight" if "rating" not in table.places else "rating"
     weights = table.numbers(weight)
     table.refuse((weights <= 0) | (weights > MAX_MAGNITUDE), weight, "is not a weight above 0, up to 1e12")
-    columns = {}
+    columns: dict[str, pl.Series] = {}
     for end, kind in zip(_ENDS, types or (None, None), strict=True):
         # The long form of a catalogue has no column for its items' type.
         given = table.ids(f"{end}_type", needed=True).fill_null(kind or ITEM)
         columns |= {f"{end}_type": given, f"{end}_id": _ids(table, f"{end}_id", kind)}
+        if kind not in (USER, ITEM):
+            table.remark_on_spellings(columns[f"{end}_id"])
     edges = table.good(
         **columns,
         timestamp=table.times(needed=False).fill_null(0),
@@ -77,7 +79,9 @@ def _has_header(table: Table, known: Collection[str]) -> bool:
         return not all(column.str.contains(r"^\d+$").all() for column in below)
     if any(re.fullmatch(r"[-+]?\d[\d.,]*", cell) for cell in table.first_row):
         return False
-    usual = [n in known or n in _HEADINGS or "_id" in n or bool(meaning(n)) for n in table.names]
+    usual = [
+        n in (*known, *_USUAL_TYPES, "id", "name") or "_id" in n or bool(meaning(n)) for n in table.names
+    ]
     recurs = any((column == cell).any() for cell, column in zip(first, below, strict=True))
     if all(usual):
         return True
@@ -128,7 +132,8 @@ def _find_ends(
         table.claim(f"{end}_id", same[:1])
     missing = [end for end in _ENDS if f"{end}_id" not in places]
     ids = [place for place in table.free() if table.names[place].endswith("_id")]
-    choices = ids if len(ids) == len(missing) else table.free()
+    usual = [place for place in table.free() if place in ids or table.names[place] in (*known, *_USUAL_TYPES)]
+    choices = next((each for each in (ids, usual) if len(each) == len(missing)), table.free())
     if len(choices) == len(missing):
         places |= {f"{end}_id": place for end, place in zip(missing, choices, strict=True)}
     elif missing and types:

@@ -14,8 +14,8 @@ from stream_hucb.events.fields import Id, Timestamp
 from stream_hucb.events.mapping import EXPORTED, Mapper
 from stream_hucb.events.models import Decision, Edge, Event, Node, Outcome, Output, Rejected, Tick
 from stream_hucb.events.parsing import parse_event, reject
-from stream_hucb.files.avro_files import avro_records
-from stream_hucb.files.sources import Source, json_lines, kind_of, name_of, opened, split_hints, split_types
+from stream_hucb.files.records import records_in
+from stream_hucb.files.sources import Source, kind_of, name_of, opened, split_hints, split_types
 
 log = logging.getLogger(__name__)
 
@@ -66,9 +66,8 @@ def read_records(
     """The events of an open JSON Lines or Avro file; with `outputs`, decisions and outcomes too."""
     mapper = Mapper(config)
     topic, mapped = mapper.topic_of(name), bool(config.inputs)
-    read = avro_records if kind_of(file, name) == "avro" else json_lines
     has_impressions = False
-    for number, record in read(file, name):
+    for number, record in records_in(file, name):
         if type(record) is not dict:
             detail = "not a JSON object: write one object a line"
             yield (

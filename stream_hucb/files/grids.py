@@ -16,9 +16,8 @@ import polars as pl
 
 from stream_hucb.errors import UserError
 from stream_hucb.events.fields import MAX_EVENT_BYTES
-from stream_hucb.events.parsing import load_json
-from stream_hucb.files.avro_files import avro_records
-from stream_hucb.files.sources import TOO_LARGE, json_lines, kind_of
+from stream_hucb.files.records import records_in
+from stream_hucb.files.sources import TOO_LARGE, kind_of
 
 _SEPARATORS = ("\t", "::", ";", ",", "|")
 _BETWEEN_CELLS = "\x1f"
@@ -32,12 +31,7 @@ def read_grid(file: io.BufferedReader, name: str) -> tuple[pl.DataFrame, str | N
     kind = kind_of(file, name)
     if kind == "table":
         return _delimited(io.TextIOWrapper(file, "utf-8", "surrogateescape"), name)
-    if kind == "parquet":
-        grid = _parquet(file, name)
-    elif kind == "json" and file.peek(1).lstrip().startswith(b"["):
-        grid = _records(_array(file, name))
-    else:
-        grid = _records((json_lines if kind == "json" else avro_records)(file, name))
+    grid = _parquet(file, name) if kind == "parquet" else _records(records_in(file, name))
     headings = [heading[1:] for heading in grid.columns[2:]]
     first = {"line": [0], "fault": [None]} | {str(place): [text] for place, text in enumerate(headings)}
     grid.columns = list(first)
@@ -115,13 +109,6 @@ def _cells(rows: pl.DataFrame, separator: str, headings: list[str]) -> pl.DataFr
         pl.when(misfit).then(fault).alias("fault"),
         *(cells.list.get(place, null_on_oob=True).alias(str(n)) for n, place in enumerate(kept)),
     )
-
-
-def _array(file: io.BufferedReader, name: str) -> Iterator[tuple[int, Any]]:
-    try:
-        return enumerate(load_json(file.read()), 1)
-    except ValueError as error:
-        raise UserError(f"{name}: neither one JSON array nor one object a line ({error})") from None
 
 
 def _records(records: Iterator[tuple[int, Any]]) -> pl.DataFrame:

@@ -96,9 +96,10 @@ def history_of(table: Table) -> History:
         if amount in table.places:
             break
     require_no_flag(table)
-    value, kind = table.numbers(amount), table.ids("kind").str.normalize("NFC")
+    value, kind = table.numbers(amount), table.ids("kind")
     table.refuse(value.abs() > MAX_MAGNITUDE, amount, "is too large")
     table.refuse(kind.is_in(["impression", "Impression"]), "kind", "is not something that a user did")
+    table.remark_on_spellings(kind)
     user, session = table.ids("user_id"), table.ids("session_id")
     if (nobody := user.is_null() & session.is_null()).any():
         table.remarks.append(f"took each of {nobody.sum():,} rows with no user for a visitor of its own")

@@ -12,7 +12,6 @@ from typing import IO, Any, Literal, cast
 
 from stream_hucb.errors import UserError
 from stream_hucb.events.fields import MAX_EVENT_BYTES
-from stream_hucb.events.parsing import load_json, reject
 
 TOO_LARGE = f"an event or a row may have at most {MAX_EVENT_BYTES:,} bytes"
 
@@ -90,22 +89,3 @@ def kind_of(file: io.BufferedReader, name: str) -> Kind:
     if start.lstrip()[:1] in (b"{", b"[") or suffixes & _JSON_SUFFIXES or name.startswith("<"):
         return "json"
     return "table" if suffixes & _TABLE_SUFFIXES or b"{" not in start else "json"
-
-
-def json_lines(file: IO[bytes], name: str) -> Iterator[tuple[int, Any]]:
-    """Each line's number and its data, or a `Rejected`. A line is given as soon as it is complete."""
-    number, read = 0, file.readline
-    while line := read(MAX_EVENT_BYTES + len("\r\n")):
-        number += 1
-        if len(line) > MAX_EVENT_BYTES and line[MAX_EVENT_BYTES:] not in (b"\n", b"\r\n"):
-            yield number, reject("too_large", TOO_LARGE, line, f"{name}:{number}")
-            while line and not line.endswith(b"\n"):
-                line = read(MAX_EVENT_BYTES)
-            continue
-        try:
-            yield number, load_json(line)
-        except ValueError as error:
-            if not line.isspace():
-                cause = str(error).replace("at line 1 column", "at column")
-                detail = f"not JSON, one object a line: {cause}"
-                yield number, reject("undecodable", detail, line.rstrip(), f"{name}:{number}")

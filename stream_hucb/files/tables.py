@@ -17,6 +17,7 @@ from stream_hucb.files.sources import Source, name_of, opened
 from stream_hucb.files.times import times
 
 _ABSENT = "none"
+_TOTALS = ("total", "totals", "grandtotal", "sum")
 _MOST_NAMED, _SAMPLE_ROWS = 12, 1000
 
 
@@ -55,6 +56,9 @@ class Table:
             same = (pl.col(str(place)).eq_missing(self._grid[0, place + 2]) for place in range(len(numbers)))
             self._rows = self._rows.filter(~pl.all_horizontal(same))
         self.lines, self._faults = self._rows["line"], self._rows["fault"]
+        last = [(cell or "").strip().lower() for row in self._rows.tail(1).rows() for cell in row[2:]]
+        if "" in last and "".join(filter(str.isalpha, "".join(last))) in _TOTALS:
+            self._faults = self._faults.clone().scatter(self._rows.height - 1, "this is a row of totals")
         self._texts: dict[int, pl.Series] = {}
 
     def option(self, key: str, value: str) -> str:
@@ -151,13 +155,13 @@ class Table:
             return pl.repeat(None, self._rows.height, dtype=pl.String, eager=True)
         if place not in self._texts:
             stripped = self._rows[str(place)].str.strip_chars(" \t\n\xa0\x00\u200b\ufeff")
-            self._texts[place] = cells.without_nulls(stripped)
+            self._texts[place] = cells.without_nulls(stripped.str.normalize("NFC"))
         return self._texts[place]
 
     def ids(self, ours: str, needed: bool = False) -> pl.Series:
         if ours not in self.places:
             return self.text(ours)
-        complaint = "is too long for an id, or a spreadsheet has rounded it"
+        complaint = "is too long for an id, or a spreadsheet has spoilt it"
         return self._checked(ours, cells.ids(self.text(ours)), complaint, needed)
 
     def items(self) -> pl.Series:
@@ -232,6 +236,14 @@ class Table:
             cell = self.as_written(place).str.slice(0, 60)
             fault = f"{self.headings[place]}: '" + cell + f"' {complaint}"
             self._faults = self._faults.fill_null(fault.set(~rows.fill_null(False), None))
+
+    def remark_on_spellings(self, labels: pl.Series) -> None:
+        """Labels are compared exactly, as in events, so Rock beside rock is worth a word."""
+        found = (labels.explode() if labels.dtype == pl.List else labels).drop_nulls().unique().sort()
+        plain = found.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+        if (twins := plain.filter(plain.is_duplicated())).len():
+            first, second = found.filter(plain == twins[0]).head(2)
+            self.remarks.append(f"kept spellings such as {first[:40]!r} and {second[:40]!r} apart")
 
     def is_good(self) -> pl.Series:
         return self._faults.is_null()

@@ -78,6 +78,14 @@ def test_an_odd_cell_or_a_long_text_loses_no_item(tmp_path):
     assert [each.detail for each in found.rejected] == ["item: '' has no value"]
 
 
+def test_a_title_is_no_header_a_total_no_item_and_spellings_are_pointed_out(tmp_path):
+    with pytest.raises(UserError, match="remove any title"):
+        catalogue(tmp_path, "Stock,,\n" + SHOP)
+    found = catalogue(tmp_path, "sku,kind,price\na,Caf\xe9,1\nb,Cafe\u0301,2\nc,CAF\xc9,3\nTotal,,6\n")
+    assert [each["kind"] for each in properties(found).values()] == ["Caf\xe9", "Caf\xe9", "CAF\xc9"]
+    assert "kept spellings such as 'CAF\xc9' and 'Caf\xe9' apart" in found.reading
+
+
 def test_the_item_column_can_be_named(tmp_path):
     text = "Nummer,Farbe\n1,rot\n"
     with pytest.raises(UserError, match=r"items.csv:item_id=NAME"):

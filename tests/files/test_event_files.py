@@ -50,6 +50,7 @@ def test_inputs_map_records():
         ("", "source_type,source_id,target_type,target_id,weight\nitem,007,tag,rock,0.5\n"),
         ("", "\ufeffItem ID;Tag ID;Weight\r\n\r\n007;rock;0,5\r\n"),
         ("", "note,item_id,tag_id,weight\nx,007,rock,0.5\n"),
+        ("", "item_id,tag,weight,note\n007,rock,0.5,x\n"),
         ("", "sep=;\nitem;tag;weight\n007;rock;0.5\n"),
         ("", ",item,tag,weight\n0,007,rock,0.5\n"),
         ("", "itemID\ttagID\tweight\n007\trock\t0.5"),
@@ -176,6 +177,11 @@ def test_the_size_limit_is_exact_and_an_endless_line_is_refused_at_once():
             return len(buffer)
 
     assert next(read_events(Endless(), Config())).reason == "too_large"
+
+
+def test_a_file_that_is_one_array_of_events(tmp_path):
+    (tmp_path / "events.json").write_bytes(b"[\n" + TICK + b"," + TICK + b"]")
+    assert [event.type for event in read(tmp_path / "events.json")] == ["tick", "tick"]
 
 
 def avro_file(notes, **options):

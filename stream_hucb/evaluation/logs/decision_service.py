@@ -1,10 +1,11 @@
 """Decision Service JSON, as Azure Personalizer and Vowpal Wabbit write it: one slot or several."""
 
+import io
 import json
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import IO, Any
+from typing import Any
 
 import xxhash
 
@@ -18,7 +19,8 @@ from stream_hucb.evaluation.logs.rounds import (
 )
 from stream_hucb.events import Event, Rejected, parse_event, reject
 from stream_hucb.events.fields import MAX_CANDIDATES, MAX_CONTEXT_FIELDS, MAX_EVENT_BYTES, to_milliseconds
-from stream_hucb.files.sources import json_lines, opened
+from stream_hucb.files.records import records_in
+from stream_hucb.files.sources import opened
 
 _USER_KEYS = ("user_id", "userid", "user.id", "user")
 _PDROP = re.compile(rb'"pdrop"\s*:\s*(0\.\d+)\s*[,}]')
@@ -33,10 +35,10 @@ def is_decision_service(start: bytes) -> bool:
 
 
 def read_decision_service(
-    file: IO[bytes], name: str, config: Config, health: Health
+    file: io.BufferedReader, name: str, config: Config, health: Health
 ) -> Iterator[Event | Rejected]:
     attributes, most_dropped = Attributes(config), _most_dropped(name)
-    for count, (number, record) in enumerate(json_lines(file, name)):
+    for count, (number, record) in enumerate(records_in(file, name)):
         place = f"{name}:{number}"
         if type(record) is Rejected:
             yield record

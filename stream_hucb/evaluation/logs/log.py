@@ -1,6 +1,5 @@
 """A log: its files, how to read them, and the one stream of events that they make."""
 
-import re
 import shutil
 import sys
 import tempfile
@@ -18,10 +17,10 @@ from stream_hucb.evaluation.logs.decision_service import is_decision_service, re
 from stream_hucb.evaluation.logs.health import Health
 from stream_hucb.evaluation.logs.rounds import ITEM_FILE
 from stream_hucb.events import Event, Output
-from stream_hucb.files.avro_files import avro_records
 from stream_hucb.files.event_files import read_events, read_records
 from stream_hucb.files.names import check_hints, column_name, meaning
-from stream_hucb.files.sources import files_in, json_lines, kind_of, opened, split_types
+from stream_hucb.files.records import records_in
+from stream_hucb.files.sources import files_in, kind_of, opened, split_types
 
 FORMATS = ("auto", "events", "jsonl", "avro", "table", "csv", "parquet", "obd", "dsjson")
 _EVENT_TYPES = [model.model_fields["type"].default for model in get_args(Event | Output)]
@@ -115,10 +114,9 @@ class Log:
                 return True
             if config.inputs or self.format == "dsjson":
                 return False
-            if kind == "json" and re.match(rb"\s*\[\s*\{", file.peek(1)):
-                return True
-            records = (avro_records if kind == "avro" else json_lines)(file, str(path))
-            first = next((record for _, record in islice(records, 10) if type(record) is dict), {})
+            first = next(
+                (record for _, record in islice(records_in(file, str(path)), 10) if type(record) is dict), {}
+            )
         named = {meaning(column_name(key)) for key in first} | self.columns.keys()
         is_ours = first.get("type") in _EVENT_TYPES and (first["type"] != "click" or "request_id" in first)
         return "item_id" in named and not is_ours

@@ -104,12 +104,12 @@ def _slates(table: Table, context: dict[str, int]) -> pl.DataFrame:
     # Bad rows stay for now: each leaves a gap in its slate, and moves no other row up.
     rows = pl.DataFrame(columns | {"line": table.lines})
     request, user, reward = pl.col("request_id"), pl.col("user_id"), pl.col("reward").fill_null(0)
-    name = pl.format("{}:{}", pl.lit(table.name[-200:]), "line")
+    key = pl.format("{}:{}", pl.lit(table.name[-200:]), "line")
     if "request_id" in table.places:  # which may count each user's requests apart
         is_shared = user.drop_nulls().n_unique().over(request) > 1
-        name = pl.when(is_shared).then(request + ":" + user.fill_null("")).otherwise(request)
+        key = pl.when(is_shared).then(request + ":" + user.fill_null("")).otherwise(request)
     slot = ["request_id", "item_id", "position"]
-    rows = rows.with_columns(request_id=name).with_columns(
+    rows = rows.with_columns(request_id=key).with_columns(
         is_new=pl.struct(slot).is_first_distinct(), round=request.is_first_distinct().cum_sum().cast(pl.Int64)
     )
     rows = rows.with_columns(order=pl.col("is_new").cum_sum().over(request))
@@ -132,7 +132,7 @@ def _slates(table: Table, context: dict[str, int]) -> pl.DataFrame:
 
 def _positions(table: Table) -> pl.Series:
     positions = table.numbers("position", needed=True)
-    if 0 < (positions == 0).sum() >= 0.9 * (positions == 1).sum():
+    if 0 < int((positions == 0).sum()) >= 0.9 * int((positions == 1).sum()):
         table.remarks.append("took the positions to count from 0")
         positions += 1
     is_slot = positions.is_between(1, MAX_SLOTS) & (positions == positions.round())

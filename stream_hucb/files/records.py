@@ -1,9 +1,10 @@
-"""Avro container files, read a block at a time so that a small file cannot unpack to a huge one."""
+"""The records of JSON and Avro files, within the size limit: a small file cannot unpack to a huge one."""
 
 import bz2
 import io
 import json
 import lzma
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from compression import zstd
@@ -11,10 +12,12 @@ from typing import IO, Any
 
 from stream_hucb.errors import UserError
 from stream_hucb.events.fields import MAX_EVENT_BYTES
-from stream_hucb.files.sources import TOO_LARGE
+from stream_hucb.events.parsing import load_json, reject
+from stream_hucb.files.sources import TOO_LARGE, kind_of
 
 # Writers start a new block after some tens of kilobytes, and BigQuery after a few megabytes.
 _MAX_BLOCK_BYTES = 64 << 20
+_MAX_ARRAY_BYTES = 32 << 20
 _MAGIC_BYTES, _SYNC_BYTES, _CHECKSUM_BYTES = 4, 16, 4
 _DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
     b"deflate": lambda: zlib.decompressobj(-zlib.MAX_WBITS),
@@ -24,7 +27,42 @@ _DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
 }
 
 
-def avro_records(file: IO[bytes], name: str) -> Iterator[tuple[int, Any]]:
+def records_in(file: io.BufferedReader, name: str) -> Iterator[tuple[int, Any]]:
+    """Each record's line or number, and its data or a `Rejected`. A file may also be one JSON array."""
+    if kind_of(file, name) == "avro":
+        return _avro_records(file, name)
+    if name.startswith("<") or not re.match(rb"\s*\[\s*\{", file.peek(1)):
+        return _json_lines(file, name)
+    if len(text := file.read(_MAX_ARRAY_BYTES + 1)) > _MAX_ARRAY_BYTES:
+        raise UserError(
+            f"{name}: a JSON array may have {_MAX_ARRAY_BYTES >> 20} MiB; write one object a line"
+        )
+    try:
+        return enumerate(load_json(text), 1)
+    except ValueError as error:
+        raise UserError(f"{name}: neither one JSON array nor one object a line ({error})") from None
+
+
+def _json_lines(file: IO[bytes], name: str) -> Iterator[tuple[int, Any]]:
+    """Each line's number and its data, or a `Rejected`. A line is given as soon as it is complete."""
+    number, read = 0, file.readline
+    while line := read(MAX_EVENT_BYTES + len("\r\n")):
+        number += 1
+        if len(line) > MAX_EVENT_BYTES and line[MAX_EVENT_BYTES:] not in (b"\n", b"\r\n"):
+            yield number, reject("too_large", TOO_LARGE, line, f"{name}:{number}")
+            while line and not line.endswith(b"\n"):
+                line = read(MAX_EVENT_BYTES)
+            continue
+        try:
+            yield number, load_json(line)
+        except ValueError as error:
+            if not line.isspace():
+                cause = str(error).replace("at line 1 column", "at column")
+                detail = f"not JSON, one object a line: {cause}"
+                yield number, reject("undecodable", detail, line.rstrip(), f"{name}:{number}")
+
+
+def _avro_records(file: io.BufferedReader, name: str) -> Iterator[tuple[int, Any]]:
     """Each record with its number. One that is too large ends the file, since nothing marks the next."""
     import fastavro
 
@@ -37,7 +75,7 @@ def avro_records(file: IO[bytes], name: str) -> Iterator[tuple[int, Any]]:
         header = read(file, {"type": "map", "values": "bytes"})  # fastavro's own reader wants text here
         schema = fastavro.parse_schema(json.loads(header["avro.schema"]), _ignore_default_error=True)
         sync = file.read(_SYNC_BYTES)
-        while file.peek(1):  # type: ignore[attr-defined]
+        while file.peek(1):
             count, size = read(file, "long"), read(file, "long")
             block = _unpacked(file.read(_within_limit(size)), header.get("avro.codec", b"null"))
             if file.read(_SYNC_BYTES) != sync or count > len(block):
