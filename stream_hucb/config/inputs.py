@@ -13,8 +13,10 @@ _WRITTEN: tuple[Role, ...] = ("decisions", "rejected", "journal", "snapshots")
 
 
 class InputSettings(Section):
-    type: Literal["request", "impression", "click", "node", "edge"]
+    type: Literal["request", "impression", "click", "interaction", "node", "edge"]
     topic: TopicName | None = None
+    envelope: Literal["debezium"] | None = None
+    integer_keys: bool = False
     where: dict[str, Scalar | list[Scalar]] = Field({})
     fields: dict[str, str | list[str] | dict[str, str]] = Field({})
     constants: dict[str, Any] = Field({})
@@ -25,6 +27,10 @@ class InputSettings(Section):
     def topic_in(self, kafka: KafkaSettings) -> str:
         return self.topic or kafka.topic(ROLE_OF_EVENT[self.type])
 
+    def paths(self) -> list[str]:
+        """All that `where` and `fields` name."""
+        return [*self.where, *(path for source in self.fields.values() for path in paths_in(source))]
+
     @field_validator("where", mode="before")
     @classmethod
     def _dotted(cls, where: Any) -> Any:
@@ -32,10 +38,17 @@ class InputSettings(Section):
 
     @model_validator(mode="after")
     def _one_source_per_field(self) -> Self:
-        both = (self.fields.keys() & self.constants.keys()) - {"context"}
+        both = (self.fields.keys() & self.constants.keys()) - {"context", "properties", "filter"}
         if both:
             raise ValueError(f"{', '.join(sorted(both))}: set in both fields and constants")
         return self
+
+
+def paths_in(source: str | list[str] | dict[str, str]) -> list[str]:
+    """The paths that one entry of `fields` names."""
+    return (
+        [source] if isinstance(source, str) else list(source.values() if isinstance(source, dict) else source)
+    )
 
 
 def check_topics_are_apart(kafka: KafkaSettings, inputs: tuple[InputSettings, ...]) -> None:

@@ -15,13 +15,12 @@ from typing import IO, Annotated, Any, Literal, Union, get_args, get_origin
 
 import fastavro
 
-from stream_hucb.events.models import Event, Model, Output
+from stream_hucb.events.avro_reading import read_record
+from stream_hucb.events.models import ADDED_FIELDS, MODELS, Model
+
+__all__ = ["MODELS", "SCHEMAS", "decode", "encode", "own_schema", "write_container"]
 
 _PRIMITIVES = {NoneType: "null", bool: "boolean", int: "long", float: "double", str: "string"}
-
-MODELS: dict[str, type[Model]] = {
-    model.model_fields["type"].default: model for model in (*get_args(Event), *get_args(Output))
-}
 
 
 def schema_of(model: type[Model]) -> dict[str, Any]:
@@ -64,6 +63,16 @@ _OPENING = 5  # the length of the type's name, and four of its letters
 _BY_OPENING = {(bytes([2 * len(name)]) + name.encode())[:_OPENING]: _PARSED[name] for name in SCHEMAS}
 
 
+def _in_two_parts(name: str) -> tuple[Any, Any]:
+    schema, cut = SCHEMAS[name], -len(ADDED_FIELDS[name])
+    first, added = (schema | {"fields": part} for part in (schema["fields"][:cut], schema["fields"][cut:]))
+    return fastavro.parse_schema(first), fastavro.parse_schema(added)
+
+
+# A bare record does not say which release's schema wrote it, so the added fields are read if they are there.
+_PARTS = {id(_PARSED[name]): _in_two_parts(name) for name in ADDED_FIELDS}
+
+
 def encode(model: Model) -> bytes:
     """One bare record."""
     fields = model.__dict__
@@ -80,10 +89,10 @@ def own_schema(data: bytes) -> Any:
 def decode(data: bytes, schema: Any) -> Any:
     """One bare record, as plain data. Raises ValueError unless the schema accounts for every byte."""
     buffer = BytesIO(data)
-    try:
-        record = fastavro.schemaless_reader(buffer, schema, None)
-    except Exception as error:  # fastavro lets through whatever the wrong bytes happen to cause
-        raise ValueError(f"the Avro record does not fit its schema ({type(error).__name__})") from None
+    first, added = _PARTS.get(id(schema), (schema, None))
+    record = read_record(buffer, first)
+    if added and buffer.tell() < len(data):
+        record |= read_record(buffer, added)
     if buffer.read(1):
         raise ValueError("the Avro record is longer than its schema")
     return record

@@ -2,12 +2,15 @@
 
 import re
 from datetime import UTC, date, datetime, time
+from decimal import Decimal
 from numbers import Integral, Real
 from typing import Annotated, Any
 from uuid import UUID
 
-from pydantic import Field, GetPydanticSchema
+from pydantic import BeforeValidator, FailFast, Field, GetPydanticSchema
 from pydantic_core import core_schema
+
+from stream_hucb.events.paths import as_object
 
 # One event or record as it is encoded, checked before it is parsed. Kafka's own default limit is the same.
 MAX_EVENT_BYTES = 1_048_576
@@ -61,6 +64,24 @@ def _read_time(text: str) -> float | datetime:
             return datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
         except ValueError:
             raise ValueError(f"{text[:40]!r} is neither epoch milliseconds nor ISO 8601") from None
+
+
+def plain_number(number: Decimal) -> int | float:
+    """As JSON has it. A whole number stays exact, since it may be an id."""
+    is_whole = number.is_finite() and number.adjusted() < 100 and number == number.to_integral_value()
+    return int(number) if is_whole else float(number)
+
+
+def _map_of_at_most(most: int) -> BeforeValidator:
+    """Pydantic counts a list's elements as it goes, but a map's only after it has checked them all."""
+
+    def counted(value: Any) -> Any:
+        entries = value if type(value) is dict else as_object(value)
+        if type(entries) is dict and len(entries) > most:
+            raise ValueError(f"has {len(entries)} entries, and at most {most} are allowed")
+        return entries
+
+    return BeforeValidator(counted)
 
 
 def _whole_number_as_text(value: Any) -> str:
@@ -124,8 +145,10 @@ Slot = Annotated[int, Field(ge=1, le=MAX_SLOTS)]
 
 Features = Annotated[list[Number], Field(max_length=MAX_FEATURES)]
 Candidates = Annotated[list[Id], Field(max_length=MAX_CANDIDATES)]
-Context = Annotated[dict[Id, ContextValue], Field(max_length=MAX_CONTEXT_FIELDS)]
-ItemFeatures = Annotated[dict[Id, Features], Field(max_length=MAX_CANDIDATES)]
+Context = Annotated[dict[Id, ContextValue], _map_of_at_most(MAX_CONTEXT_FIELDS)]
+ItemFeatures = Annotated[dict[Id, Features], FailFast(), _map_of_at_most(MAX_CANDIDATES)]
+Positions = Annotated[list[Slot], Field(max_length=MAX_SLOTS)]
+Probabilities = Annotated[list[Probability], Field(max_length=MAX_SLOTS)]
 Related = Annotated[list[Id], Field(max_length=MAX_RELATED)]
 
 _SCALAR = (
@@ -143,7 +166,7 @@ Property = Annotated[
     ),
 ]
 # Here alone a null is not an absent field: it removes the property.
-Properties = Annotated[dict[Id, Property | None], Field(max_length=MAX_PROPERTIES)]
+Properties = Annotated[dict[Id, Property | None], _map_of_at_most(MAX_PROPERTIES)]
 
 _ANY_OF = core_schema.list_schema(
     core_schema.union_schema(list(_SCALAR), mode="left_to_right"), max_length=MAX_PROPERTY_VALUES
@@ -169,4 +192,4 @@ Condition = Annotated[
         otherwise='must be a value, a list of values, {"min": 10, "max": 50} or {"not": ["acme"]}',
     ),
 ]
-Filter = Annotated[dict[Id, Condition], Field(max_length=MAX_PROPERTIES)]
+Filter = Annotated[dict[Id, Condition], _map_of_at_most(MAX_PROPERTIES)]

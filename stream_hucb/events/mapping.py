@@ -1,132 +1,23 @@
 """Records in somebody else's form become events, by the `[[inputs]]` settings."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from decimal import Decimal
 from pathlib import PurePath
 from typing import Any
 
 from stream_hucb.config import Config
-from stream_hucb.config.inputs import InputSettings
-from stream_hucb.errors import UserError
-from stream_hucb.events.fields import MAX_CANDIDATES
-from stream_hucb.events.models import Click, Edge, Event, Impression, Model, Node, Rejected, Request
+from stream_hucb.config.kafka import ROLE_OF_EVENT
+from stream_hucb.events.changes import Change, with_key
+from stream_hucb.events.models import Event, Rejected
 from stream_hucb.events.parsing import parse_event, reject
-from stream_hucb.events.paths import Getter, getter, joined
+from stream_hucb.events.rule import Rule
 
 # `export` puts this field in every record. Such a record is ours, whatever the inputs say.
 EXPORTED = "journal_position"
 
-_MODELS: dict[str, type[Model]] = {
-    "request": Request,
-    "impression": Impression,
-    "click": Click,
-    "node": Node,
-    "edge": Edge,
-}
-_OWN_TYPES = (*_MODELS, "tick")
-_LISTS = {
-    "items",
-    "positions",
-    "candidates",
-    "exclude",
-    "probabilities",
-    "marginal_probabilities",
-    "features",
-}
-# A list in one of these makes an event for each element.
-_SPREAD = ("node_id", "source_id", "target_id", "item_id", "weight", "reward")
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-
-
-class Rule:
-    """One input: which records it takes, and the events that it makes of each."""
-
-    def __init__(self, settings: InputSettings) -> None:
-        self.settings = settings
-        known = _MODELS[settings.type].model_fields
-        self.names = [name for name in known if name != "type"]
-        for name in (*settings.fields, *settings.constants):
-            if name not in self.names:
-                raise UserError(
-                    f"inputs: a {settings.type} has no field {name!r}: use {', '.join(self.names)}"
-                )
-        self.keeps_our_names = all(
-            settings.fields.get(name, name) == name and name not in settings.constants
-            for name in self.names
-            if known[name].is_required()
-        )
-        self._constants = {"type": settings.type, **settings.constants}
-        self._getters = [
-            (name, _field_getter(name, settings.fields.get(name, name)))
-            for name in self.names
-            if name in settings.fields or name not in settings.constants
-        ]
-        self._tests = [
-            (getter(path), {_as_text(each) for each in (wanted if isinstance(wanted, list) else [wanted])})
-            for path, wanted in settings.where.items()
-        ]
-        self._anonymous = {_as_text(each) for each in settings.anonymous}
-        self._spread = [name for name in _SPREAD if name in known]
-        self._required = [name for name in self._spread if known[name].is_required()]
-
-    def takes(self, record: dict[str, Any]) -> bool:
-        for get, wanted in self._tests:
-            value = get(record)
-            if (
-                wanted.isdisjoint(map(_as_text, value))
-                if type(value) is list
-                else _as_text(value) not in wanted
-            ):
-                return False
-        return True
-
-    def events(self, record: dict[str, Any], fallback_time: int | None) -> list[Event | Rejected]:
-        try:
-            events = [parse_event(each) for each in self._spread_out(self._read(record, fallback_time))]
-        except ValueError as error:
-            return [self._rejected(str(error), record)]
-        for event in events:
-            if type(event) is Rejected:
-                return [self._rejected(event.detail, record)]
-        return events
-
-    def _read(self, record: dict[str, Any], fallback_time: int | None) -> dict[str, Any]:
-        fields = dict(self._constants)
-        for name, get in self._getters:
-            value = get(record)
-            if value is None or value == "":
-                continue
-            if name in _LISTS and type(value) is not list:
-                value = [value]
-            elif name == "context" and type(value) is dict and type(fields.get(name)) is dict:
-                value = fields[name] | value
-            fields[name] = value
-        if self._anonymous and _as_text(fields.get("user_id")) in self._anonymous:
-            del fields["user_id"]
-        if self.settings.positions_from == 0 and type(fields.get("positions")) is list:
-            fields["positions"] = [_from_one(position) for position in fields["positions"]]
-        if "timestamp" not in fields:
-            fields["timestamp"] = fallback_time
-        elif self.settings.timestamp_unit != "ms":
-            fields["timestamp"] = _in_milliseconds(fields["timestamp"], self.settings.timestamp_unit)
-        return fields
-
-    def _spread_out(self, fields: dict[str, Any]) -> list[dict[str, Any]]:
-        lists = {name: fields[name] for name in self._spread if type(fields.get(name)) is list}
-        if not lists:
-            return [fields]
-        lengths = set(map(len, lists.values()))
-        if len(lengths) > 1 or lists.keys().isdisjoint(self._required):
-            raise ValueError(f"{', '.join(lists)}: must be one value, or one for each id in a list")
-        if max(lengths) > MAX_CANDIDATES:
-            raise ValueError(f"{', '.join(lists)}: more than {MAX_CANDIDATES} values")
-        return [fields | dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
-
-    def _rejected(self, detail: str, record: dict[str, Any]) -> Rejected:
-        faulty = {problem.split(":")[0].split(".")[0] for problem in detail.split("; ")}
-        paths = [f"{name} from {path}" for name, path in self.settings.fields.items() if name in faulty]
-        return reject("invalid", f"{detail} (read as {', '.join([self.settings.type, *paths])})", record)
+_OWN_TYPES = (*ROLE_OF_EVENT, "tick")
+_UNUSED_TOMBSTONE = (
+    'a tombstone, which deletes only through a node or edge input that reads its ids from "$key"'
+)
 
 
 class Mapper:
@@ -140,6 +31,11 @@ class Mapper:
         self._needs_topic = len(self._anywhere) < len(everything)
         self._filters_type = any("type" in rule.settings.where for rule in everything)
         lookalikes = {rule.settings.type for rule in self._anywhere if rule.keeps_our_names}
+        # "interaction" is a common name for other systems' own records, too.
+        if any(
+            "type" in each.settings.where and each.takes({"type": "interaction"}, True) for each in everything
+        ):
+            lookalikes.add("interaction")
         self._plainly_ours = [name for name in _OWN_TYPES if name not in lookalikes]
 
     def topic_of(self, file: str | PurePath) -> str | None:
@@ -148,9 +44,11 @@ class Mapper:
         named = [each for each in self.rules if name.startswith(each) and not name[len(each) :][:1].isalpha()]
         return max(named, key=len, default=None)
 
-    def events_on(self, topic: str, record: dict[str, Any], time: int | None) -> list[Event | Rejected]:
+    def events_on(
+        self, topic: str, record: dict[str, Any] | None, time: int | None, key: Any = None
+    ) -> list[Event | Rejected]:
         """The events of a mapped topic's record: none if it is filtered out. `time` is the record's own."""
-        return _apply([rule for rule in self.rules[topic] if rule.takes(record)], record, time)
+        return _apply(self.rules[topic], with_key(record, key, time)) or []
 
     def events(self, record: Any, topic: str | None = None) -> list[Event | Rejected]:
         """The same for a file's record. A file whose topic is unknown may mix in events of our own form."""
@@ -161,8 +59,8 @@ class Mapper:
         own = parse_event(record) if record.get("type") in self._plainly_ours else None
         if own is not None and type(own) is not Rejected:
             return [own]
-        if rules := [rule for rule in self._anywhere if rule.takes(record)]:
-            return _apply(rules, record, None)
+        if (events := _apply(self._anywhere, Change(record))) is not None:
+            return events
         if own is not None and not self._filters_type:
             return [own]
         if self._needs_topic:
@@ -173,44 +71,42 @@ class Mapper:
         return []
 
 
-def _apply(
-    rules: Sequence[Rule], record: dict[str, Any], fallback_time: int | None
+def _apply(rules: Sequence[Rule], record: Change) -> list[Event | Rejected] | None:
+    """None if no rule takes the record."""
+    made: list[list[Event | Rejected]] = []
+    deleted = record.deleted
+    for rule in rules:
+        try:
+            change = rule.unwrapped(record)
+        except ValueError as error:
+            return [reject("invalid", str(error), record.row)]
+        deleted = deleted or change.deleted
+        if change.deleted:
+            # A deletion has little but the key. Where two inputs could be meant, it must say which.
+            alone = sum(each.settings.type == rule.settings.type for each in rules) == 1
+            if rule.deletes and rule.takes(change.row, unless_absent=alone):
+                made.append(rule.events(change))
+        elif rule.takes(change.row):
+            made.append(rule.events(change))
+    if not made and not deleted:
+        return None
+    events = [event for some in made for event in some]
+    return _deletions(events, rules, record) if deleted else events
+
+
+def _deletions(
+    events: list[Event | Rejected], rules: Sequence[Rule], record: Change
 ) -> list[Event | Rejected]:
-    return [event for rule in rules for event in rule.events(record, fallback_time)]
-
-
-def _field_getter(name: str, source: str | list[str] | dict[str, str]) -> Getter:
-    if isinstance(source, str):
-        return getter(source)
-    if isinstance(source, dict):
-        if name != "context":
-            raise UserError(f"inputs: fields.{name} must be a path in quotes; only context takes a table")
-        named = [(key, getter(path)) for key, path in source.items()]
-        return lambda record: {key: value for key, get in named if (value := get(record)) is not None}
-    several = [getter(path) for path in source]
-    if name == "features":
-        return lambda record: joined([get(record) for get in several])
-    return lambda record: next((value for get in several if (value := get(record)) not in (None, "")), None)
-
-
-def _as_text(value: Any) -> str | None:
-    """What filters compare, so that 7 is "7" and true is "true"."""
-    if type(value) is str or value is None:
-        return value
-    if type(value) is float and value.is_integer():
-        value = int(value)
-    return str(value).lower() if isinstance(value, int | float) else None
-
-
-def _from_one(position: Any) -> Any:
-    if type(position) is str and position.strip().isdecimal():
-        return int(position) + 1
-    return position + 1 if type(position) in (int, float) else position
-
-
-def _in_milliseconds(time: Any, unit: str) -> Any:
-    if type(time) in (int, float, str, Decimal):
-        with suppress(ArithmeticError, ValueError):  # ISO 8601 needs no unit; the model judges the rest
-            milliseconds = Decimal(str(time)) * 1000 / _PER_SECOND[unit]
-            return int(min(max(milliseconds, Decimal(-1)), Decimal(10**18)))
-    return time
+    """A row's edges go with its node, so it is no fault that the key does not name them."""
+    if sound := [event for event in events if type(event) is not Rejected]:
+        return list(sound)
+    changes = [(rule, rule.unwrapped(record)) for rule in rules]
+    # A deleted row of a table of orders undoes nothing, and a key may fail `where` as a value does.
+    if not any(
+        rule.takes(change.row, unless_absent=True) and (rule.deletes or not rule.settings.envelope)
+        for rule, change in changes
+    ):
+        return []
+    detail = _UNUSED_TOMBSTONE if record.deleted else "a deleted row, which names no node or edge of an input"
+    causes = [event.detail for event in events[:1] if type(event) is Rejected]
+    return [reject("invalid", ": ".join([detail, *causes]), record.row)]

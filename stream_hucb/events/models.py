@@ -1,6 +1,6 @@
 """The public contract. The Avro schemas are derived from these models."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -13,7 +13,8 @@ from stream_hucb.events.fields import (
     Id,
     ItemFeatures,
     Number,
-    Probability,
+    Positions,
+    Probabilities,
     Properties,
     Related,
     Reward,
@@ -79,12 +80,12 @@ class Impression(Model):
     timestamp: Timestamp
     user_id: Id | None = None
     items: Annotated[list[Id], Field(max_length=MAX_SLOTS)]
-    positions: list[Slot] | None = None
+    positions: Positions | None = None
     policy: Id | None = None
     candidates: Candidates | None = None
     context: Context | None = None
-    probabilities: list[Probability] | None = None
-    marginal_probabilities: list[Probability] | None = None
+    probabilities: Probabilities | None = None
+    marginal_probabilities: Probabilities | None = None
     session_id: Id | None = None
     surface: Id | None = None
 
@@ -186,6 +187,18 @@ class Rejected(Model):
 
 Event = Node | Edge | Request | Impression | Click | Interaction | Tick
 Output = Decision | Outcome | Rejected
+
+MODELS: dict[str, type[Model]] = {
+    model.model_fields["type"].default: model for model in (*get_args(Event), *get_args(Output))
+}
+# The last fields of these models, which release 0.1 did not have. Records written then lack them.
+ADDED_FIELDS = {
+    "node": ("properties",),
+    "request": ("session_id", "related_to", "filter", "surface"),
+    "impression": ("session_id", "surface"),
+    "decision": ("surface", "variant"),
+    "outcome": ("surface", "variant"),
+}
 
 _set_fields = BaseModel.__dict__["__dict__"].__set__
 _set_given = BaseModel.__dict__["__pydantic_fields_set__"].__set__

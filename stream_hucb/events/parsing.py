@@ -9,10 +9,11 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from stream_hucb.errors import describe
+from stream_hucb.events.fields import MAX_EVENT_BYTES
 from stream_hucb.events.models import Event, Rejected
 
 MAX_ORIGINAL_LENGTH = 16_384
-_MAPS = ("context", "item_features")
+_MAPS = ("context", "item_features", "filter")
 
 _EVENTS = TypeAdapter[Event](Annotated[Event, Field(discriminator="type")]).validator
 _validate = _EVENTS.validate_python
@@ -47,11 +48,17 @@ def _without_nulls(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 def parse_json(text: bytes | str) -> Event | Rejected:
     """One JSON object as an event."""
+    if len(text) > MAX_EVENT_BYTES:
+        return too_large(text)
     try:
         data = load_json(text)
     except ValueError as error:
         return reject("undecodable", f"not JSON: {error}", text)
     return parse_event(data)
+
+
+def too_large(original: bytes | str, source: str | None = None) -> Rejected:
+    return reject("too_large", f"an event may take at most {MAX_EVENT_BYTES >> 20} MiB", original, source)
 
 
 def reject(reason: str, detail: str, original: object, source: str | None = None) -> Rejected:

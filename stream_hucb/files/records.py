@@ -2,7 +2,6 @@
 
 import bz2
 import io
-import json
 import lzma
 import re
 import zlib
@@ -66,6 +65,8 @@ def _avro_records(file: io.BufferedReader, name: str) -> Iterator[tuple[int, Any
     """Each record with its number. One that is too large ends the file, since nothing marks the next."""
     import fastavro
 
+    from stream_hucb.events.avro_reading import parse_schema
+
     def read(source: IO[bytes], schema: Any) -> Any:
         return fastavro.schemaless_reader(source, schema, None, handle_unicode_errors="replace")
 
@@ -73,7 +74,7 @@ def _avro_records(file: io.BufferedReader, name: str) -> Iterator[tuple[int, Any
     try:
         file.read(_MAGIC_BYTES)
         header = read(file, {"type": "map", "values": "bytes"})  # fastavro's own reader wants text here
-        schema = fastavro.parse_schema(json.loads(header["avro.schema"]), _ignore_default_error=True)
+        schema = parse_schema(header["avro.schema"])
         sync = file.read(_SYNC_BYTES)
         while file.peek(1):
             count, size = read(file, "long"), read(file, "long")

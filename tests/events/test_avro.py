@@ -1,7 +1,9 @@
 import io
 import json
+from decimal import Decimal
 from pathlib import Path
 
+import avro.compatibility
 import avro.io
 import avro.schema
 import fastavro
@@ -11,6 +13,8 @@ from hypothesis import strategies as st
 
 from stream_hucb.events import avro as codec
 from stream_hucb.events import parse_event
+from stream_hucb.events.avro_reading import parse_schema
+from stream_hucb.events.models import ADDED_FIELDS
 
 SCHEMAS = Path(__file__).parents[2] / "schemas"
 NOW = 1_700_000_000_000
@@ -58,7 +62,62 @@ def test_a_container_holds_a_mix_of_events():
 @given(st.data())
 def test_a_cut_or_padded_record_is_refused(data):
     whole = codec.encode(codec.MODELS["request"](**SAMPLES["request"]))
-    cut = whole[: data.draw(st.integers(0, len(whole) - 1))]
+    # Without its four last nulls it is a whole record of release 0.1.
+    cut = whole[: data.draw(st.integers(0, len(whole) - 1).filter(lambda end: end != len(whole) - 4))]
     for damaged in (cut, whole + data.draw(st.binary(min_size=1))):
         with pytest.raises(ValueError, match="Avro record"):
             codec.decode(damaged, codec.own_schema(whole))
+
+
+ADDED = {
+    "properties": {"sale": True, "price": 2.0, "brand": "b", "tags": ["x"], "gone": None},
+    "filter": {"sale": True, "tags": ["x", 1.0], "price": {"min": 1.0}, "brand": {"not": ["b"]}},
+    "related_to": ["a"],
+} | dict.fromkeys(["session_id", "surface", "variant"], "s")
+
+
+@pytest.mark.parametrize("name", ADDED_FIELDS)
+def test_the_schemas_of_release_0_1_and_todays_read_each_other(name):
+    old, new = (
+        (folder / f"{name}.avsc").read_text() for folder in (Path(__file__).with_name("schemas-0.1"), SCHEMAS)
+    )
+    for reader, writer in ((old, new), (new, old)):
+        checker = avro.compatibility.ReaderWriterCompatibilityChecker()
+        assert not checker.get_compatibility(avro.schema.parse(reader), avro.schema.parse(writer)).messages
+
+    model = codec.MODELS[name](**SAMPLES[name], **{field: ADDED[field] for field in ADDED_FIELDS[name]})
+    data, earlier = codec.encode(model), model.model_dump(exclude=set(ADDED_FIELDS[name]))
+    assert codec.decode(data, codec.own_schema(data)) == model.model_dump()
+    assert fastavro.schemaless_reader(io.BytesIO(data), json.loads(new), json.loads(old)) == earlier
+    fastavro.schemaless_writer(bare := io.BytesIO(), json.loads(old), earlier)
+    assert codec.decode(bare.getvalue(), codec.own_schema(bare.getvalue())) == earlier
+
+
+@pytest.mark.parametrize(
+    ("kind", "logical", "stored", "twin"),
+    [
+        ("string", {"logicalType": "uuid"}, "0A" * 16, "0A" * 16),
+        ("string", {"logicalType": "uuid"}, "", ""),
+        ("bytes", {"logicalType": "decimal", "precision": 4, "scale": 2}, (1999).to_bytes(2), 19.99),
+        ("bytes", {"logicalType": "decimal", "precision": 38}, (10**30 + 1).to_bytes(16), 10**30 + 1),
+        ("int", {"logicalType": "date"}, 19_727, "2024-01-05"),
+        ("int", {"logicalType": "date"}, 2**31 - 1, 2**31 - 1),
+        ("long", {"logicalType": "timestamp-micros"}, NOW * 1000, "2023-11-14T22:13:20+00:00"),
+        ("long", {"logicalType": "timestamp-millis"}, 2**63 - 1, 2**63 - 1),
+    ],
+)
+def test_a_logical_type_reads_as_its_json_twin(kind, logical, stored, twin):
+    fastavro.schemaless_writer(buffer := io.BytesIO(), kind, stored)
+    read = codec.decode(buffer.getvalue(), parse_schema(json.dumps({"type": kind} | logical)))
+    assert (read, type(read)) == (twin, type(twin))
+
+
+def test_other_code_in_the_process_reads_logical_types_as_before():
+    schema = {"type": "bytes", "logicalType": "decimal", "precision": 2, "scale": 1}
+    assert fastavro.schemaless_reader(io.BytesIO(b"\2\1"), schema) == Decimal("0.1")
+
+
+def test_a_few_bytes_cannot_ask_for_millions_of_elements():
+    fastavro.schemaless_writer(buffer := io.BytesIO(), "long", 9_000_000)
+    with pytest.raises(ValueError, match="does not fit"):
+        codec.decode(buffer.getvalue() + b"\0", parse_schema('{"type": "array", "items": "null"}'))

@@ -189,3 +189,70 @@ ANYTHING = st.recursive(
 def test_no_record_raises_or_vanishes(changes):
     events = mapper(SHOP).events(TILE | changes)
     assert len(events) == 1 or not changes.keys().isdisjoint({"event", "page"})
+
+
+PAIRS = [
+    {"key": "slate", "value": {"string_value": "r", "int_value": None}},
+    {"key": "slot", "value": {"string_value": None, "int_value": "3"}},
+]
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        PAIRS,
+        [{"name": "slate", "value": "r"}, {"name": "slot", "value": 3}],
+        [{"key": "slate", "value": {"stringValue": "r"}}, {"key": "slot", "value": {"intValue": 3}}],
+        '{"slate": "r", "slot": 3}',
+    ],
+)
+def test_pairs_and_json_in_a_text_read_as_the_object_that_they_stand_for(params):
+    fields = {"request_id": "params.slate", "k": "params.slot", "user_id": "params.user", "context": "params"}
+    [request] = mapped({"params": params}, "request", NOW, fields=fields)
+    assert request == Request(request_id="r", k=3, context={"slate": "r", "slot": 3}, timestamp=NOW)
+
+
+def test_a_path_may_still_name_the_parts_of_a_pair():
+    paths = ("p.key", "p.0.value.string_value", "p.slate.string_value")
+    assert [getter(path)({"p": PAIRS}) for path in paths] == [["slate", "slot"], "r", "r"]
+
+
+def test_fields_that_release_0_1_lacked_are_read_only_when_named():
+    record = {"request_id": "r", "session_id": {"n": 1}, "filter": "price", "surface": 1, "related_to": "a"}
+    assert mapped(record, "request", NOW) == [Request(request_id="r", timestamp=NOW)]
+    assert mapped({"node_type": "item", "node_id": "a", "properties": 3}, "node", NOW)[0].properties is None
+    fields = {"session_id": "session_id.n", "related_to": "related_to", "filter": {"sort": "filter"}}
+    [request] = mapped(record, "request", NOW, fields=fields, constants={"filter": {"in_stock": True}})
+    assert (request.session_id, request.related_to) == ("1", ["a"])
+    assert request.filter == {"in_stock": True, "sort": "price"}
+
+
+def test_another_systems_record_of_the_type_interaction_is_still_mapped():
+    theirs = mapper(
+        '[[inputs]]\ntype = "click"\nwhere = { type = "interaction" }\nfields = { request_id = "rec" }'
+    )
+    record = {"type": "interaction", "rec": "r", "user_id": "u", "item_id": "a", "timestamp": NOW}
+    assert theirs.events(record) == [Click(request_id="r", item_id="a", timestamp=NOW)]
+
+
+def test_a_null_property_is_removed_and_an_absent_one_is_left_alone():
+    record = {"node_id": "a", "price": None, "brand": None, "note": "", "tags": [{"id": 1}, {}]}
+    properties = {name: name for name in ("price", "note", "colour")} | {
+        "brand": "brand.name",
+        "tag": "tags.id",
+    }
+    [node] = mapped(record, "node", NOW, fields={"properties": properties}, constants={"node_type": "item"})
+    assert node.properties == {"price": None, "note": None, "brand": None, "tag": ["1"]}
+
+
+def test_each_line_of_an_order_is_an_act_of_its_own():
+    order = {"id": 9, "user_id": "u", "lines": [{"sku": "a", "price": 2}, {"sku": "b", "price": 3}]}
+    fields = {"event_id": "id", "item_id": "lines.sku", "value": "lines.price"}
+    acts = mapped(order, "interaction", NOW, fields=fields, constants={"kind": "purchase"})
+    assert [(each.event_id, each.item_id, each.value) for each in acts] == [("9#0", "a", 2), ("9#1", "b", 3)]
+
+
+def test_one_record_cannot_be_spread_into_gigabytes():
+    record = {"node_type": "item", "node_id": list(range(10_000)), "all": {"tags": ["x" * 200] * 200}}
+    [rejected] = mapped(record, "node", NOW, fields={"properties": "all"})
+    assert "over 16 MiB" in rejected.detail

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from stream_hucb import parse_event
 from stream_hucb.events import parse_json
+from stream_hucb.events.fields import MAX_EVENT_BYTES
 from tests.driver import T0, click, edge, impression, processor, request
 
 
@@ -102,3 +103,26 @@ def test_no_value_in_any_field_stops_the_stream(changes):
         fields[list(fields)[place % len(fields)]] = value
         for output in played.process([parse_event(fields), parse_json(json.dumps(fields))]) + played.flush():
             assert json.loads(output.model_dump_json())["type"] == output.type
+
+
+@pytest.mark.parametrize(
+    ("kind", "field"),
+    [
+        *(("impression", name) for name in ("items", "positions", "probabilities", "marginal_probabilities")),
+        *(
+            ("request", name)
+            for name in ("candidates", "exclude", "related_to", "context", "item_features", "filter")
+        ),
+        *(("node", name) for name in ("features", "properties")),
+    ],
+)
+def test_too_many_elements_are_refused_for_their_number_whatever_they_are(kind, field):
+    is_map = field in ("context", "item_features", "filter", "properties")
+    many = {str(number): [[]] for number in range(20_000)} if is_map else [[]] * 20_000
+    rest = {"request_id": "r", "timestamp": 0, "items": [], "node_type": "item", "node_id": "a"}
+    detail = parse_event({"type": kind} | rest | {field: many}).detail
+    assert (detail.startswith(f"{field}: "), "at most" in detail, "20000" in detail) == (True, True, True)
+
+
+def test_an_event_past_the_size_limit_is_not_parsed():
+    assert parse_json(b"{" * (MAX_EVENT_BYTES + 1)).reason == "too_large"

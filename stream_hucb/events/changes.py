@@ -1,0 +1,70 @@
+"""Records that describe a change to a row: tombstones, and the envelopes of Kafka Connect and Debezium."""
+
+from base64 import b64decode
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from stream_hucb.events.fields import plain_number
+
+# Where a mapping finds a Kafka record's key, and Debezium's letter for what happened to the row.
+KEY, OPERATION = "$key", "$op"
+
+# PostgreSQL leaves a long value out of an update that did not change it, and Debezium writes this instead.
+_UNCHANGED = ("__debezium_unavailable_value", ["__debezium_unavailable_value"])
+_DECIMALS = ("org.apache.kafka.connect.data.Decimal", "io.debezium.data.VariableScaleDecimal")
+_LONGEST_DECIMAL = 100
+
+
+class Change(NamedTuple):
+    """What a mapping reads of one record."""
+
+    row: dict[str, Any]
+    # When the record was written, for a row that names no time.
+    time: int | None = None
+    deleted: bool = False
+
+
+def with_key(row: dict[str, Any] | None, key: Any, time: int | None) -> Change:
+    """A Kafka record. One with no value is a tombstone, whose row is what its key says."""
+    if row is None:
+        return Change((key if type(key) is dict else {}) | {KEY: key}, time, deleted=True)
+    return Change(row if key is None else row | {KEY: key}, time)
+
+
+def from_debezium(change: Change) -> Change:
+    """The row in a change event. Raises ValueError for any other record."""
+    if change.deleted:
+        return change._replace(row=change.row | {OPERATION: "d"})
+    event, key = without_schema(change.row), change.row.get(KEY)
+    operation = event.get("op") if type(event) is dict else None
+    if operation == "t":
+        raise ValueError("a table was truncated, which names no row: delete its nodes one by one")
+    row = event.get("before" if operation == "d" else "after") if operation in ("c", "r", "u", "d") else ""
+    if type(row) is not dict and not (operation == "d" and row is None):
+        raise ValueError("not a Debezium change event, which has `op`, and `after` or `before`")
+    columns = {name: value for name, value in (row or {}).items() if value not in _UNCHANGED}
+    time = event.get("ts_ms") if change.time is None else change.time
+    extra = {KEY: key, OPERATION: operation}
+    return Change((key if type(key) is dict else {}) | columns | extra, time, operation == "d")
+
+
+def without_schema(record: Any) -> Any:
+    """Kafka Connect's JSON converter wraps each key and value as {"schema": …, "payload": …}."""
+    if type(record) is dict and "payload" in record and "schema" in record:
+        return _with_decimals(record["payload"], record["schema"])
+    return record
+
+
+def _with_decimals(value: Any, schema: Any) -> Any:
+    """The converter writes a decimal as the Base64 of its digits, with the scale in the schema."""
+    with suppress(ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        if schema.get("name") in _DECIMALS:
+            parts = value if type(value) is dict else schema["parameters"] | {"value": value}
+            if len(parts["value"]) <= _LONGEST_DECIMAL and abs(int(parts["scale"])) <= _LONGEST_DECIMAL:
+                digits = int.from_bytes(b64decode(parts["value"], validate=True), signed=True)
+                return plain_number(Decimal(f"{digits}e{-int(parts['scale'])}"))
+        elif type(value) is dict:
+            fields = {field["field"]: field for field in schema["fields"]}
+            return {name: _with_decimals(each, fields.get(name)) for name, each in value.items()}
+    return value
