@@ -73,10 +73,21 @@ class Broker:
     """Use it in a `with` block. `address` is its plain listener.
 
     `listeners` adds more, as name -> security protocol, and `addresses` holds theirs. `properties` go into
-    server.properties, and `format_args` to the storage tool (`--add-scram`, say).
+    server.properties, and `format_args` to the storage tool (`--add-scram`, say). `classes` is a folder
+    of plugins.
     """
 
-    def __init__(self, directory, *, port=None, listeners=None, properties=None, format_args=(), quick=True):
+    def __init__(
+        self,
+        directory,
+        *,
+        port=None,
+        listeners=None,
+        properties=None,
+        format_args=(),
+        quick=True,
+        classes=None,
+    ):
         self.directory = Path(directory)
         self.log = self.directory / "broker.log"
         protocols = {"PLAINTEXT": "PLAINTEXT", **(listeners or {})}
@@ -87,7 +98,8 @@ class Broker:
         self._process = None
         # The quick compiler alone starts sooner; a benchmark wants both.
         compilers = ["-XX:TieredStopAtLevel=1"] if quick else []
-        self._java = ["java", "-Xmx768m", "-XX:+UseSerialGC", *compilers, "-cp", f"{jars()}/*"]
+        path = f"{jars()}/*{os.pathsep}{classes}" if classes else f"{jars()}/*"
+        self._java = ["java", "-Xmx768m", "-XX:+UseSerialGC", *compilers, "-cp", path]
         self._settings = self._configure(protocols, properties or {})
         cluster = base64.urlsafe_b64encode(b"hucb" + uuid.uuid4().bytes[:12]).decode().rstrip("=")
         storage = ["kafka.tools.StorageTool", "format", "-t", cluster, "-c", self._settings, *format_args]

@@ -16,6 +16,7 @@ def audit(config_file: ConfigFile = None) -> None:
 
     with plain_errors():
         history = History(load_config(config_file))
+        history.skip_earlier_release()
         review = Audit(history.processor, history.entries)
         for number, (decided, fields) in enumerate(review.differences()):
             if number < _MOST_LISTED:

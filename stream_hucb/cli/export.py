@@ -11,13 +11,14 @@ log = logging.getLogger(__name__)
 def export(config_file: ConfigFile = None, output: LogOutput = None) -> None:
     """Write a deployment's journal as JSON Lines, for replay, warm and pipe."""
     from stream_hucb.config import load_config
+    from stream_hucb.journal.erasure import Erasures
     from stream_hucb.journal.export import Exporter
     from stream_hucb.kafka.client.clients import plain_errors
     from stream_hucb.kafka.journal.history import History
 
     with plain_errors():
         history = History(load_config(config_file))
-        exporter = Exporter(history.processor)
+        exporter = Exporter(history.processor, Erasures(history.entries, history.processor.position))
         if history.from_snapshot:
             log.info(
                 "The retained journal starts from a snapshot. The log opens with the graph as it was then; "

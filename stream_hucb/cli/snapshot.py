@@ -38,5 +38,5 @@ def snapshot(
         else:
             processor = Processor.load(file, config)
             processor.apply([Restarted()])
-            seed_deployment(config, processor.snapshot())
+            seed_deployment(config, processor)
             print(f"The first worker of {config.kafka.prefix} will start from {file}.")

@@ -16,6 +16,7 @@ from stream_hucb.events.mapping import EXPORTED
 from stream_hucb.feedback import Closed, Refused, outcome_of
 from stream_hucb.feedback.clock import Clock
 from stream_hucb.graph.listing import contents
+from stream_hucb.journal.erasure import Erasures
 from stream_hucb.journal.requests import request_of
 from stream_hucb.processor import Processor
 from stream_hucb.processor.decider import decision_of
@@ -24,6 +25,7 @@ from stream_hucb.storage.entries import (
     Decided,
     EdgeChanged,
     Entry,
+    Interacted,
     NodeChanged,
     Progressed,
     Shown,
@@ -37,16 +39,17 @@ _TICK_MS = 1000
 _BUSY_MS = 10_000
 # How far into its window feedback may stand. The rest allows for a reader's coarser ticks.
 _LATEST_SHARE = 0.9
+_CLOCK_ERROR_MS = 60_000
 _MOST_HELD = 2_000_000
 
 _encode = msgspec.json.Encoder().encode
 
 
 class Exporter:
-    """`counts` has the lines by type, and the refusals by reason."""
+    """`counts` has the lines by type, and the refusals by reason. What `erasures` covers is left out."""
 
-    def __init__(self, processor: Processor) -> None:
-        self._processor = processor
+    def __init__(self, processor: Processor, erasures: Erasures | None = None) -> None:
+        self._processor, self._erasures = processor, erasures or Erasures()
         feedback = processor.config.feedback
         self._opens_on_decision = feedback.shown_on == "decision"
         self._reach = int(feedback.window_seconds * 1000 * _LATEST_SHARE)
@@ -63,7 +66,7 @@ class Exporter:
     def graph_lines(self) -> Iterator[bytes]:
         """The graph as the processor now has it."""
         changes = contents(self._processor.graph, self._processor.config.policy.feature_dimensions)
-        return (self._line(_graph_record(change)) for change in changes)
+        return (self._line(_graph_record(change)) for change in changes if not self._is_erased(change))
 
     def lines(self, entries: Iterable[Entry]) -> Iterator[bytes]:
         held = self._held
@@ -81,12 +84,14 @@ class Exporter:
         return min(self._clock.clicks_complete, self._clock.impressions_complete)
 
     def _take(self, entry: Entry, results: list[Closed | Refused]) -> None:
-        if isinstance(entry, Decided | Shown | Clicked):
+        if isinstance(entry, Decided | Shown | Clicked | Interacted):
             self._now = max(self._now, entry.at)
         if not isinstance(entry, Progressed):
             self._busy_until = self._now + _BUSY_MS
         refused = any(type(result) is Refused and result.entry is entry for result in results)
-        if isinstance(entry, Decided):
+        if self._is_erased(entry):
+            self.counts["of erased users, left out"] += 1
+        elif isinstance(entry, Decided):
             self._decided(entry)
         elif isinstance(entry, Shown):
             self._feedback(_impression_record(entry), entry)
@@ -97,12 +102,17 @@ class Exporter:
                 self._feedback(_click_record(entry), entry)
             else:
                 self._early_clicks.setdefault(entry.request_id, []).append(entry)
+        elif isinstance(entry, Interacted):
+            self._hold(self._now, _interaction_record(entry))
         elif isinstance(entry, Progressed):
             self._progressed(entry, bool(results))
         elif isinstance(entry, NodeChanged | EdgeChanged):
             self._hold(self._now, _graph_record(entry))
         for result in results:
             self._result(result)
+
+    def _is_erased(self, source: Entry) -> bool:
+        return self._erasures.covers(source, self._processor.position)
 
     def _decided(self, decided: Decided) -> None:
         times = {"timestamp": self._now, "event_timestamp": decided.timestamp}
@@ -135,7 +145,11 @@ class Exporter:
             self._hold(time, {"type": "tick", "timestamp": time, "worker_timestamp": self._processor.clock})
 
     def _result(self, result: Closed | Refused) -> None:
-        if isinstance(result, Closed):
+        source = result if isinstance(result, Closed) else result.entry
+        if self._is_erased(source):
+            self._opened.pop(source.request_id, None)
+            self._early_clicks.pop(source.request_id, None)
+        elif isinstance(result, Closed):
             self._release_clicks(result.request_id)
             time = self._opened.pop(result.request_id, self._now)
             times = {"timestamp": time, "event_timestamp": result.timestamp}
@@ -160,6 +174,14 @@ def _graph_record(change: NodeChanged | EdgeChanged) -> Record:
     return {"type": "node" if isinstance(change, NodeChanged) else "edge", **msgspec.structs.asdict(change)}
 
 
+def _interaction_record(act: Interacted) -> Record:
+    """It keeps its own time, which orders a user's acts and tells a retry, unless that lies in the future."""
+    fields = msgspec.structs.asdict(act)
+    read_at = fields.pop("at")
+    time = act.timestamp if act.timestamp <= read_at + _CLOCK_ERROR_MS else read_at
+    return {"type": "interaction", **fields, "timestamp": time, "event_timestamp": act.timestamp}
+
+
 def _click_record(click: Clicked) -> Record:
     return {"type": "click", "request_id": click.request_id, "item_id": click.item_id, "reward": click.reward}
 
@@ -173,6 +195,8 @@ def _impression_record(shown: Shown) -> Record:
         "policy",
         "probabilities",
         "marginal_probabilities",
+        "session_id",
+        "surface",
     )
     record = {"type": "impression"} | {name: getattr(shown, name) for name in names}
     if shown.details is not None:

@@ -28,7 +28,8 @@ def broker(tmp_path_factory):
     elif _docker_runs():
         from testcontainers.community.kafka import KafkaContainer
 
-        container = KafkaContainer("confluentinc/cp-kafka:7.9.0").with_kraft()
+        # 7.9.0 refuses the listener on 0.0.0.0 that testcontainers gives the controller.
+        container = KafkaContainer("confluentinc/cp-kafka:7.8.1").with_kraft()
         container.with_env("KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR", "1")
         container.with_env("KAFKA_TRANSACTION_STATE_LOG_MIN_ISR", "1")
         container.with_env("KAFKA_GROUP_MIN_SESSION_TIMEOUT_MS", "1000")

@@ -24,7 +24,10 @@ TAPS = SHARED | {"type": "click", "where": {"event": "tap"}, "fields": {"request
 def problems(settings, topic, values):
     config = Config().changed(settings)
     diagnosis = Diagnosis(Processor(config), Decoder(config))
-    records = [SimpleNamespace(value=json.dumps(each).encode(), headers=[], timestamp=NOW) for each in values]
+    records = [
+        SimpleNamespace(value=json.dumps(each).encode(), key=None, headers=[], timestamp=NOW)
+        for each in values
+    ]
     findings = [*diagnosis.topic(topic, records), *diagnosis.overall()]
     return "\n".join(f"{level}: {text}" for level, text in findings if level != "ok")
 

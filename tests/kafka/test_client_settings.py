@@ -8,6 +8,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from stream_hucb.config import load_config
 from stream_hucb.errors import UserError
 from stream_hucb.kafka.client import clients
+from stream_hucb.kafka.client.faults import Unreachable
 
 SECRET = "hunter2"
 LOGIN = f'security = {{ protocol = "sasl_plaintext", username = "me", password = "{SECRET}" }}'
@@ -74,7 +75,7 @@ def test_a_dead_address_fails_soon_and_logs_no_secret(load, connect, caplog):
         address = f"127.0.0.1:{ours.getsockname()[1]}"
         config = load(f'bootstrap_servers = "{address}"\nclient.bootstrap_timeout_ms = 200\n{LOGIN}')
         started = time.monotonic()
-        with pytest.raises(clients.Unreachable, match=f"{address}.*REFUSED"):
+        with pytest.raises(Unreachable, match=f"{address}.*REFUSED"):
             connect(config)
     assert time.monotonic() - started < 10
     assert SECRET not in caplog.text

@@ -161,7 +161,11 @@ def quix_folder():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             install = ["install", "-q", "--no-compile", "--target", f"{scratch}/packages", "-r", requirements]
-            subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+            pip = subprocess.run([sys.executable, "-m", "pip", *install], capture_output=True, text=True)
+            unresolved = re.search("ResolutionImpossible|No matching distribution.*", pip.stderr)
+            if unresolved and sys.version_info >= (3, 15):
+                pytest.skip(f"Quix Streams' requirements do not resolve on this Python: {unresolved[0]}")
+            assert pip.returncode == 0, pip.stderr
             Path(scratch, "packages").rename(folder)
     return folder
 

@@ -2,17 +2,18 @@
 
 import json
 
-import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from stream_hucb import Config, Processor, parse_event
-from stream_hucb.events import Click, Edge, Impression, Node, Outcome, Rejected, Request
+from stream_hucb.events import Click, Edge, Impression, Interaction, Node, Outcome, Rejected, Request
 from stream_hucb.feedback.ticks import with_ticks
 from stream_hucb.journal.audit import Audit
+from stream_hucb.journal.erasure import Erasures
 from stream_hucb.journal.export import Exporter
-from stream_hucb.storage.entries import Decided, Progressed
+from stream_hucb.storage.entries import Decided, Progressed, pack, unpack_details
 
 START = 1_700_000_000_000
 WINDOW = 60
@@ -40,7 +41,8 @@ class Journal:
         self.add([Progressed(START + second * 1000, partitions, ("clicks",), ("impressions",))])
 
     def exported(self):
-        return [json.loads(line) for line in Exporter(Processor(CONFIG)).lines(self.entries)]
+        exporter = Exporter(Processor(CONFIG), Erasures(lambda: self.entries))
+        return [json.loads(line) for line in exporter.lines(self.entries)]
 
 
 def shown(number):
@@ -145,6 +147,46 @@ def test_an_audit_makes_each_decision_from_its_own_state(entries):
 
 def test_an_audit_finds_what_differs(entries):
     assert type(entries[-1]) is Decided
-    swapped = msgspec.structs.replace(entries[-1], items=entries[-1].items[::-1])
+    swapped = replace(entries[-1], items=entries[-1].items[::-1])
     assert audited([*entries[:-1], swapped])[0] == [("9-all", "items")]
     assert audited(entries, config=CONFIG.changed({"policy.exploration": 0.5}))[1]["different"] > 10
+
+
+def decided(journal, request):
+    """An entry that holds all of the request, whatever the decision made use of."""
+    entry = journal.processor.handle_one(request, START)[1]
+    details = replace(unpack_details(entry.details), related_to=request.related_to, filter=request.filter)
+    return replace(entry, session_id=request.session_id, surface=request.surface, details=pack(details))
+
+
+def test_interactions_and_the_new_fields_are_exported_and_audited():
+    journal, visitor = Journal(), {"session_id": "s", "timestamp": START}
+    node = Node(node_type="item", node_id="a", timestamp=START, properties={"price": 2, "brand": None})
+    act = Interaction(item_id="b", kind="purchase", value=9.5, event_id="e", **visitor)
+    request = Request(request_id=1, related_to=["b"], filter={"price": {"max": 5}}, surface="home", **visitor)
+    impression = Impression(request_id=1, items=["a"], surface="home", **visitor)
+    journal.read(0, node, act)
+    journal.add([decided(journal, request)])
+    journal.read(0, impression, act.model_copy(update={"timestamp": WRONG_CLOCK}))
+    events = [parse_event(each) for each in journal.exported() if each["type"] != "decision"]
+    events[2] = events[2].model_copy(update={"candidates": None})
+    assert events == [node, act, request, impression, act]
+    assert audited(journal.entries) == ([], {"same": 1})
+
+
+def test_an_export_leaves_out_an_erased_user_and_their_sessions():
+    journal = Journal()
+    for name in ("private", "other"):
+        session, number = {"session_id": f"{name}-session", "timestamp": START}, f"{name}-round"
+        journal.read(0, Interaction(item_id=f"{name}-viewed", **session), edge(f"item a user {name}"))
+        journal.add([decided(journal, Request(request_id=number, candidates=["a", "b"], **session))])
+        journal.read(1, shown(number), click(number))
+        journal.read(2, Interaction(item_id=f"{name}-bought", user_id=name, **session))
+    journal.complete(100, "clicks", "impressions")
+    journal.read(
+        101, click("private-round"), Node(node_type="user", node_id="private", timestamp=START, deleted=True)
+    )
+    journal.read(102, Interaction(item_id="a", user_id="private", timestamp=START))
+    records = journal.exported()
+    assert [each.get("deleted") for each in records if "private" in json.dumps(each)] == [True]
+    assert sum("other" in json.dumps(each) for each in records) == 8

@@ -9,7 +9,7 @@ import pytest
 
 from stream_hucb import Processor, parse_event
 from stream_hucb.errors import UserError
-from stream_hucb.kafka.client import clients, topics
+from stream_hucb.kafka.client import clients, creation, topics
 from stream_hucb.kafka.client.faults import Gap, now_ms
 from stream_hucb.kafka.client.transactions import Transactions
 from stream_hucb.kafka.journal.records import journal_partition, read_journal, to_records
@@ -34,7 +34,7 @@ class History:
     def __init__(self, config):
         self.config = config
         with closing(clients.admin(config)) as admin:
-            topics.create_missing(admin, config)
+            creation.create_missing(admin, config)
             self.replica, inputs = restore(config), BatchHandler(config).inputs
             adopter = InputStarter(config, admin, inputs, self.replica, now_ms())
             adopter.adopt(topics.require(admin, inputs.types), self._catch_up)
@@ -111,14 +111,14 @@ def test_the_journal_is_kept_for_its_retention_and_then_from_a_kept_snapshot(dep
 def test_a_restore_outlasts_the_trimming_of_its_snapshot(deployment, monkeypatch):
     history = History(deployment.config.changed({"worker.journal_days": 0}))
     history.save()
-    read, newer = SnapshotTopic.read, []
+    read, newer = SnapshotTopic.opened, []
 
     def read_slowly(store, manifest):
         if not newer:
             newer.extend(history.save() for _ in range(2))
         return read(store, manifest)
 
-    monkeypatch.setattr(SnapshotTopic, "read", read_slowly)
+    monkeypatch.setattr(SnapshotTopic, "opened", read_slowly)
     assert history.restores_from() == newer[-1].place.offset
 
 
@@ -166,13 +166,13 @@ def test_a_deployment_begins_with_a_pushed_snapshot_and_never_without_it(deploym
         [parse_event({"type": "node", "node_type": "item", "node_id": "a", "timestamp": now_ms()})]
     )
     processor.apply([Restarted()])
-    seed_deployment(config, processor.snapshot())
+    seed_deployment(config, processor)
     history = History(config)
     request = parse_event({"type": "request", "request_id": 1, "timestamp": now_ms()})
     assert history.replica.processor.choose(request).items == ["a"]
     assert history.restores_from() == 0
     with pytest.raises(UserError, match="is in use"):
-        seed_deployment(config, processor.snapshot())
+        seed_deployment(config, processor)
     deployment.empty("snapshots")
     with pytest.raises(Gap, match="began with another snapshot"):
         caught_up(config, restore(config))
@@ -185,4 +185,4 @@ def test_a_deployment_begins_with_a_pushed_snapshot_and_never_without_it(deploym
 def test_a_journal_that_the_broker_would_trim_or_split_is_refused(deployment, partitions, complaint):
     deployment.create(journal=partitions)
     with pytest.raises(UserError, match=complaint):
-        seed_deployment(deployment.config, b"unused")
+        seed_deployment(deployment.config, Processor(deployment.config))

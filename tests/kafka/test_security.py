@@ -1,6 +1,8 @@
 """TLS, SASL and ACLs, against a broker of these tests' own."""
 
+import base64
 import ipaddress
+import json
 import re
 import time
 from datetime import UTC, datetime, timedelta
@@ -23,6 +25,7 @@ from stream_hucb.errors import UserError
 from stream_hucb.kafka.journal.history import History
 from tests.kafka.commands import command, settings_file
 from tests.kafka.deployment import QUICK, Deployment, now
+from tests.kafka.mock_registry import MockRegistry
 
 pytestmark = pytest.mark.kafka
 
@@ -60,13 +63,16 @@ def secured(make_broker, tmp_path_factory):
         "ssl.truststore.type": "PEM",
         "ssl.truststore.location": folder / "client.pem",
         "listener.name.ssl.ssl.client.auth": "required",
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS;User:admin;User:CN=client",
     }
     for listener in ("listener.name.sasl_ssl", "listener.name.sasl_plaintext"):
         properties[f"{listener}.plain.sasl.jaas.config"] = MODULE.format(
             "plain.PlainLoginModule", PLAIN_USERS
+        )
+        properties[f"{listener}.oauthbearer.sasl.jaas.config"] = MODULE.format(
+            "oauthbearer.OAuthBearerLoginModule", 'unsecuredLoginStringClaim_sub="admin"'
         )
         for bits in (256, 512):
             properties[f"{listener}.scram-sha-{bits}.sasl.jaas.config"] = MODULE.format(
@@ -133,6 +139,31 @@ def test_a_worker_with_a_wrong_password_stops(secured, deployment):
     worker = deployment.start(through(secured, "SASL_SSL", username="admin", password="wrong-horse"))
     assert "refused the PLAIN login" in worker.refusal()
     assert "horse" not in worker.log
+
+
+def token(seconds):
+    """Unsigned, which is what a broker takes until it is given an issuer's keys."""
+    parts = [{"alg": "none"}, {"sub": "admin", "exp": int(time.time()) + seconds}]
+    return "".join(
+        base64.urlsafe_b64encode(json.dumps(each).encode()).decode().rstrip("=") + "." for each in parts
+    )
+
+
+def test_a_worker_logs_in_with_a_token_from_an_issuer(secured, deployment):
+    with MockRegistry() as issuer:
+        issuer.login, issuer.token = f"worker:{PASSWORD}", token(600)
+        oauth = {"token_url": f"{issuer.url}/token", "client_id": "worker", "client_secret": PASSWORD}
+        worker = deployment.start(through(secured, "SASL_SSL", mechanism="OAUTHBEARER", oauth=oauth)).ready()
+        deployment.send("requests", [{"request_id": 1, "candidates": ["a"]}])
+        worker.reaches("decisions_total", 1)
+    assert issuer.issued < 5
+    assert not any(secret in worker.log for secret in (PASSWORD, issuer.token))
+
+
+def test_an_expired_token_is_named(secured, deployment):
+    changes = through(secured, "SASL_SSL", mechanism="OAUTHBEARER", oauth={"token": token(-600)})
+    with pytest.raises(UserError, match="refused the OAUTHBEARER token"):
+        command("check", "-c", settings_file(deployment, changes))
 
 
 def grant(secured, prefix, leave_out=None):

@@ -148,7 +148,7 @@ def test_a_mapped_topic_whose_schema_refers_to_another(registry):
 
 def test_json_schemas_are_read_and_others_are_named(registry):
     registry.schemas += [{"schema": "{}", "schemaType": kind} for kind in ("JSON", "PROTOBUF")]
-    decoder, body = Decoder(settings(registry)), json.dumps(CLICK).encode()
+    decoder, body = Decoder(settings(registry, patience_seconds=0)), json.dumps(CLICK).encode()
     assert decoder.decode("p.clicks", b"\0\0\0\0\1" + body) == [Click(**CLICK)]
     assert "PROTOBUF" in decoder.decode("p.clicks", b"\0\0\0\0\2" + body)[0].detail
     assert "no schema at ids/3" in decoder.decode("p.clicks", b"\0\0\0\0\3" + body)[0].detail

@@ -1,6 +1,5 @@
 """What an operator sees of a real worker process."""
 
-import io
 import json
 
 import pytest
@@ -100,7 +99,10 @@ def test_a_misspelt_input_topic_is_named_rather_than_made(deployment):
 def test_an_erased_user_leaves_the_journal_and_the_snapshots(deployment):
     def stored():
         with SnapshotTopic(deployment.config) as store:
-            states = [repr([*read(io.BytesIO(store.read(each)))]).encode() for each in store.manifests()]
+            states = []
+            for manifest in store.manifests():
+                with store.opened(manifest) as file:
+                    states.append(repr(list(read(file))).encode())
         return any(
             b"private-slate" in value for value in states + [m.value() for m in deployment.read("journal")]
         )

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -18,6 +17,9 @@ from stream_hucb.config import Config
 from stream_hucb.config.kafka import KafkaSettings, SecuritySettings
 from stream_hucb.errors import UserError
 from stream_hucb.kafka.client.attempt import REFUSED_LOGIN, ConnectionAttempt
+from stream_hucb.kafka.client.credentials import tls_context, tokens
+from stream_hucb.kafka.client.faults import Unreachable
+from stream_hucb.kafka.client.fetching import guard
 
 _CLIENTS = (KafkaConsumer, KafkaProducer, KafkaAdminClient)
 _DEFAULTS = {
@@ -34,13 +36,11 @@ _DEFAULTS = {
 _SECRETS = ("sasl_plain_password", "ssl_password", "proxy_url", "socks5_proxy")
 
 
-class Unreachable(UserError):
-    """No broker answered. A running worker tries again; a command that has just started gives up."""
-
-
 def consumer(config: Config, **overrides: Any) -> Any:
     """Reads committed records only, commits nothing by itself, and raises at a gap in the offsets."""
-    return _connect(KafkaConsumer, config.kafka, overrides)
+    client = _connect(KafkaConsumer, config.kafka, overrides)
+    guard(client)
+    return client
 
 
 def producer(config: Config, **overrides: Any) -> Any:
@@ -49,6 +49,16 @@ def producer(config: Config, **overrides: Any) -> Any:
 
 def admin(config: Config) -> Any:
     return _connect(KafkaAdminClient, config.kafka, {})
+
+
+def silent_brokers(client: Any) -> list[str]:
+    """The addresses of the brokers that owe this client an answer."""
+    manager = client._manager
+    waiting = [
+        node for node, each in list(manager._conns.items()) if each.in_flight_requests or each.initializing
+    ]
+    brokers = filter(None, map(manager.cluster.broker_metadata, waiting))
+    return sorted({f"{each.host}:{each.port}" for each in brokers})
 
 
 @contextmanager
@@ -86,32 +96,21 @@ class _Secret(str):
 
 def _security(security: SecuritySettings) -> dict[str, Any]:
     settings: dict[str, Any] = {"security_protocol": security.protocol}
+    if security.oauth:
+        provider = tokens(security.oauth, "kafka.security")
+        provider.token()  # here a failure can be reported; on the client's own thread it cannot
+        settings |= {"sasl_mechanism": security.mechanism, "sasl_oauth_token_provider": provider}
     if security.password:
         settings["sasl_mechanism"] = security.mechanism
         settings["sasl_plain_username"] = security.username
         settings["sasl_plain_password"] = security.password.get_secret_value()
     if security.protocol.endswith("SSL"):
-        # An empty password, because with none OpenSSL would ask for one at the terminal.
-        key_password = security.key_password.get_secret_value() if security.key_password else ""
-        _check_certificates(security, key_password)
+        tls_context(security, "kafka.security")  # for a clear error
         files = {"cafile": security.ca_file, "certfile": security.cert_file}
         files["keyfile"] = security.key_file or security.cert_file
         settings |= {f"ssl_{name}": str(path) for name, path in files.items() if path}
-        settings["ssl_password"] = key_password or None
+        settings["ssl_password"] = security.key_password and security.key_password.get_secret_value()
     return settings
-
-
-def _check_certificates(security: SecuritySettings, key_password: str) -> None:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    what = f"ca_file {security.ca_file}"
-    try:
-        if security.ca_file:
-            context.load_verify_locations(security.ca_file)
-        what = f"cert_file {security.cert_file} with its key_file and key_password"
-        if security.cert_file:
-            context.load_cert_chain(security.cert_file, security.key_file, key_password)
-    except OSError as error:
-        raise UserError(f"kafka.security: cannot load {what} as PEM: {error}") from None
 
 
 def _passed(given: dict[str, Any]) -> dict[str, Any]:
@@ -144,6 +143,8 @@ def _connect(kind: Any, kafka: KafkaSettings, overrides: dict[str, Any]) -> Any:
 
 def _explained(cause: Exception, kafka: KafkaSettings) -> UserError:
     servers, security = ", ".join(kafka.servers), kafka.security
+    if isinstance(cause, REFUSED_LOGIN) and security.oauth:
+        return UserError(f"Kafka at {servers} refused the OAUTHBEARER token: check kafka.security.oauth")
     if isinstance(cause, REFUSED_LOGIN):
         return UserError(
             f"Kafka at {servers} refused the {security.mechanism} login of {security.username!r}: "

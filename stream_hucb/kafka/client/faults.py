@@ -21,6 +21,10 @@ class Gap(UserError):
     """Records that are needed have gone, so going on would give wrong results."""
 
 
+class Unreachable(UserError):
+    """Nobody answered. A running worker tries again; a command that has just started gives up."""
+
+
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
 

@@ -13,7 +13,7 @@ from stream_hucb.kafka.journal.records import Trimmed, journal_partition, read_j
 from stream_hucb.kafka.journal.replica import Replica, restore
 from stream_hucb.kafka.journal.snapshot_topic import Damaged, SnapshotTopic
 from stream_hucb.processor import Processor
-from stream_hucb.storage.entries import Entry
+from stream_hucb.storage.entries import FORMAT_VERSION, Entry, Upgraded
 from stream_hucb.storage.snapshot import SnapshotError
 
 log = logging.getLogger(__name__)
@@ -40,12 +40,31 @@ class History:
             if first is None:
                 raise UserError(f"{journal.topic} is empty: no worker has run with this prefix")
             replica.apply(first)  # checks the settings against the first entry's
-        self.processor, self._start = replica.processor, replica.place.offset
+        self._replica = replica
+
+    @property
+    def processor(self) -> Processor:
+        return self._replica.processor
+
+    def skip_earlier_release(self) -> None:
+        """Begin at the upgrade, if there was one: what an earlier release decided cannot be made again."""
+        if self._replica.outdated:
+            marks = (each for each in self.entries() if type(each) is Upgraded)
+            if (
+                mark := next((each for each in marks if each.format_version == FORMAT_VERSION), None)
+            ) is None:
+                raise UserError("an earlier release wrote this journal: start a worker, which upgrades it")
+            self._replica.take_snapshot_of(mark)
+
+    def catch_up(self) -> None:
+        """Bring `processor` to the journal's end."""
+        for batch in read_journal(self._config, self._replica.place.offset, self._end):
+            self._replica.apply(batch)
 
     def entries(self) -> Iterator[Entry]:
         """The same ones at each call. The caller applies them."""
         try:
-            for batch in read_journal(self._config, self._start, self._end):
+            for batch in read_journal(self._config, self._replica.place.offset, self._end):
                 yield from batch.entries
         except Trimmed as error:
             raise Trimmed(f"{error}: it was trimmed while being read, so run this again") from None
@@ -60,8 +79,7 @@ def present_state(config: Config) -> Processor:
             return _newest_snapshot(config, Gap(f"the journal, {journal}, does not exist"))
     try:
         history = History(config, oldest=False)
-        for entry in history.entries():
-            history.processor.apply((entry,))
+        history.catch_up()
     except Trimmed:
         return present_state(config)
     except Gap as gap:
@@ -73,7 +91,7 @@ def _newest_snapshot(config: Config, gap: Gap) -> Processor:
     with SnapshotTopic(config) as store:
         for manifest in reversed(store.manifests()):
             with suppress(Damaged, SnapshotError):
-                processor = Processor.restore(store.read(manifest), config)
+                processor = store.load(manifest, config)
                 time = datetime.fromtimestamp(manifest.time // 1000, UTC)
                 log.warning("%s.\nTaking the snapshot of %s: what was learned after it is lost.", gap, time)
                 return processor

@@ -14,6 +14,7 @@ from stream_hucb.config import Config
 from stream_hucb.errors import UserError
 from stream_hucb.kafka.client import clients
 from stream_hucb.kafka.client.faults import Gap, discard, in_background
+from stream_hucb.kafka.client.fetching import POLL_RECORDS
 from stream_hucb.kafka.client.topics import RECORD_BYTES
 from stream_hucb.kafka.client.transactions import Outgoing
 from stream_hucb.storage.entries import Entry, pack_batches, unpack_entries
@@ -98,7 +99,7 @@ def read_range(consumer: Any, partition: TopicPartition, start: int, end: int) -
 
 def _poll(consumer: Any, partition: TopicPartition, position: int, wait_ms: int) -> tuple[list[Any], int]:
     try:
-        records = consumer.poll(wait_ms, max_records=1_000_000).get(partition, [])
+        records = consumer.poll(wait_ms, max_records=POLL_RECORDS).get(partition, [])
         return records, records[-1].offset + 1 if records else consumer.position(
             partition, wait_ms
         ) or position

@@ -2,7 +2,6 @@
 
 import logging
 from contextlib import closing
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -11,21 +10,23 @@ from stream_hucb.errors import UserError
 from stream_hucb.feedback import Closed, Refused
 from stream_hucb.kafka.client import clients, topics
 from stream_hucb.kafka.client.faults import Gap
-from stream_hucb.kafka.journal.records import Adoption, Batch, Trimmed, journal_partition
+from stream_hucb.kafka.journal.records import Adoption, Batch, Trimmed, journal_partition, read_journal
+from stream_hucb.kafka.journal.settings import fitted
 from stream_hucb.kafka.journal.snapshot_topic import Damaged, Manifest, Place, SnapshotTopic
 from stream_hucb.processor import Processor
-from stream_hucb.storage.entries import FORMAT_VERSION, GraphLoaded, Started
+from stream_hucb.storage.entries import FORMAT_VERSION, Configured, GraphLoaded, Started, Upgraded
 from stream_hucb.storage.snapshot import SnapshotError
 
 log = logging.getLogger(__name__)
 
 
 class Replica:
-    """`place.offset` is where to read the journal from."""
+    """`place.offset` is where to read the journal from. Applying a batch may replace `processor`."""
 
     def __init__(self, processor: Processor, place: Place, origin: Manifest | None = None) -> None:
         self.processor = processor
         self.place = place
+        self._origin = origin
         self.seed = origin.id if origin and origin.place.offset == 0 else None
         # The latest moment known from which the state could be rebuilt without the journal before it.
         self.saved_at = origin.time if origin else 0
@@ -34,41 +35,78 @@ class Replica:
     def started(self) -> bool:
         return bool(self.place.inputs)
 
+    @property
+    def outdated(self) -> bool:
+        """Whether the journal, this far, is an earlier release's."""
+        return self.started and self.place.format_version < FORMAT_VERSION
+
     def apply(self, batch: Batch) -> list[Closed | Refused]:
         entries = batch.entries
         if entries and not self.started:
-            self._check_beginning(batch)
+            self._begin(batch)
+        # A worker writes each of these alone.
+        match entries:
+            case [GraphLoaded()]:
+                self.place = replace(self.place, graph_loaded=True)
+            case [Upgraded() as mark] if mark.format_version > self.place.format_version:
+                self._upgrade(mark, batch.next_offset - 1)
+            case [Configured() as change]:
+                self.place = replace(self.place, settings=self.place.settings | change.settings)
         if batch.adoption:
             self._adopt(batch.adoption)
-        if entries and type(entries[-1]) is GraphLoaded:
-            self.place = replace(self.place, graph_loaded=True)
         results = self.processor.apply(entries) if entries else []
         self.place = replace(self.place, offset=batch.next_offset)
         return results
+
+    def take_snapshot_of(self, mark: Upgraded) -> None:
+        """Go to the state that the entry names, which lies just before it in the journal."""
+        config = self.processor.config
+        self._require_known(mark.format_version)
+        with SnapshotTopic(config) as store:
+            named = [each for each in store.manifests() if each.id == mark.snapshot_id]
+            if not named or not (saved := _load(config, store, named[0])):
+                raise Gap(
+                    f"cannot rebuild the model: {config.kafka.topic('journal')} was upgraded with the "
+                    f"snapshot {mark.snapshot_id}, which is lost or damaged, and no later one is sound"
+                )
+        self.processor, self.place, self._origin = saved.processor, saved.place, named[0]
+        self.saved_at = max(self.saved_at, saved.saved_at)
+
+    def _upgrade(self, mark: Upgraded, offset: int) -> None:
+        if self._origin is None or self._origin.id != mark.snapshot_id:
+            self.take_snapshot_of(mark)
+            for batch in read_journal(self.processor.config, self.place.offset, offset):
+                self.apply(batch)
+        self.place = replace(self.place, format_version=mark.format_version)
+        log.info("the journal is upgraded", extra={"format": mark.format_version, "offset": offset})
 
     def _adopt(self, adoption: Adoption) -> None:
         self.place = replace(self.place, inputs=self.place.inputs | adoption.inputs)
         self.saved_at = self.saved_at or adoption.time
 
-    def _check_beginning(self, batch: Batch) -> None:
+    def _begin(self, batch: Batch) -> None:
         config, first = self.processor.config, batch.entries[0]
         journal = config.kafka.topic("journal")
         if type(first) is not Started or batch.adoption is None:
             raise Gap(f"{journal} lacks its first entry: it was recreated, and no snapshot replaces it")
         if batch.adoption.seed != self.seed:
             raise Gap(f"{journal} began with another snapshot ({batch.adoption.seed}) than is at hand")
-        if first.format_version > FORMAT_VERSION:
-            raise UserError(f"{journal} was started by a newer release (format {first.format_version})")
-        _check_settings(config, first.settings)
-        self.place = replace(self.place, settings=first.settings)
+        self._require_known(first.format_version)
+        own = fitted(config, first.settings)
+        if own.state_settings() != config.state_settings():
+            self.processor = self._first_state(own)
+        self.place = replace(self.place, settings=first.settings, format_version=first.format_version)
 
+    def _first_state(self, config: Config) -> Processor:
+        if self._origin is None:
+            return Processor(config)
+        with SnapshotTopic(config) as store:
+            return store.load(self._origin, config)
 
-def _check_settings(config: Config, fixed: dict[str, Any]) -> None:
-    if differences := config.differences(fixed):
-        raise UserError(
-            f"these settings shape the model, and {config.kafka.topic('journal')} was started with others: "
-            f"{'; '.join(differences)}. Change them back, or start a new deployment under another prefix"
-        )
+    def _require_known(self, format_version: int) -> None:
+        if format_version > FORMAT_VERSION:
+            journal = self.processor.config.kafka.topic("journal")
+            raise UserError(f"{journal} is in the format of a newer release ({format_version})")
 
 
 def restore(config: Config, oldest: bool = False) -> Replica:
@@ -116,9 +154,9 @@ def _journal_bounds(config: Config) -> tuple[str, int, int]:
 
 
 def _load(config: Config, store: SnapshotTopic, manifest: Manifest) -> Replica | None:
-    _check_settings(config, manifest.place.settings)
+    config = fitted(config, manifest.place.settings)
     try:
-        return Replica(Processor.restore(store.read(manifest), config), manifest.place, manifest)
+        return Replica(store.load(manifest, config), manifest.place, manifest)
     except (Damaged, SnapshotError) as error:
         details = {"snapshot": manifest.id, "cause": str(error)}
         log.warning("a snapshot is damaged; trying the one before it", extra=details)

@@ -4,11 +4,12 @@ Kafka deletes only from the start of a partition, so what is kept for different 
 has the manifests, 1 the recent snapshots that workers restore from, 2 the few that the journal is kept from.
 """
 
+import io
 import logging
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import closing
-from typing import Any, Self
+from collections.abc import Buffer, Iterable, Iterator
+from contextlib import closing, contextmanager
+from typing import Any, BinaryIO, Self
 
 import msgspec
 import xxhash
@@ -16,9 +17,11 @@ from kafka import TopicPartition
 
 from stream_hucb.config import Config
 from stream_hucb.errors import UserError
-from stream_hucb.kafka.client import clients, topics
+from stream_hucb.journal.forked import ForkedSnapshot
+from stream_hucb.kafka.client import clients, creation, topics
 from stream_hucb.kafka.client.faults import discard, discard_producer, now_ms
 from stream_hucb.kafka.journal.records import Input, Trimmed, journal_partition, read_range
+from stream_hucb.processor import Processor
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +46,8 @@ class Place(msgspec.Struct, frozen=True):
     graph_loaded: bool = False
     # Those that the journal's first entry fixed.
     settings: dict[str, Any] = {}
+    # The journal's, there. Only an `Upgraded` entry changes it.
+    format_version: int = 1
 
 
 class Manifest(msgspec.Struct):
@@ -54,6 +59,8 @@ class Manifest(msgspec.Struct):
     end: int
     size: int
     checksum: str
+    # Whether it was written for an `Upgraded` entry to name.
+    migrated: bool = False
 
 
 class SnapshotTopic:
@@ -77,22 +84,34 @@ class SnapshotTopic:
         """Those whose chunks are still kept, oldest first."""
         return [manifest for _, manifest in self._listing()]
 
-    def read(self, manifest: Manifest) -> bytes:
-        """Raises `Damaged`, or `Trimmed` if newer snapshots have replaced it meanwhile."""
-        return b"".join(self._chunks(manifest))
+    def load(self, manifest: Manifest, config: Config) -> Processor:
+        with self.opened(manifest) as file:
+            return Processor.read(file, config)
 
-    def write(self, chunks: Iterable[bytes], place: Place) -> Manifest:
+    @contextmanager
+    def opened(self, manifest: Manifest) -> Iterator[BinaryIO]:
+        """A snapshot as a stream. Leaving the block raises `Damaged`, or `Trimmed` if it was replaced."""
+        stream = _Stream(self._chunks(manifest))
+        try:
+            yield io.BufferedReader(stream)
+        except Exception:
+            stream.verify()  # whatever a reader makes of damaged bytes, the damage is the cause
+            raise
+        stream.verify()
+
+    def write(self, chunks: Iterable[bytes], place: Place, migrated: bool = False) -> Manifest:
         """Each chunk is at most `RECORD_BYTES` long."""
         now, name, digest = now_ms(), uuid.uuid4().hex, xxhash.xxh3_128()
-        partition = self._partition_for(now)
+        partition = ARCHIVE if migrated else self._partition_for(now)
         offsets, size = [], 0
         with closing(_Sender(self._config, self._name, name)) as sender:
             for chunk in chunks:
                 offsets.append(sender.send(partition, chunk))
                 digest.update(chunk)
                 size += len(chunk)
+            extent = {"start": offsets[0], "end": offsets[-1] + 1, "size": size}
             manifest = Manifest(
-                name, now, place, partition, offsets[0], offsets[-1] + 1, size, digest.hexdigest()
+                name, now, place, partition, **extent, checksum=digest.hexdigest(), migrated=migrated
             )
             for _ in self._chunks(manifest):
                 pass
@@ -107,7 +126,8 @@ class SnapshotTopic:
         listing = sorted(self._listing(), key=lambda pair: pair[1].place.offset)
         manifests = [manifest for _, manifest in listing]
         horizon = now_ms() - self._retention_ms
-        archives = [each for each in manifests[:-1] if each.partition == ARCHIVE]
+        # Not one made for an upgrade: the journal may name its rival, which must then be kept too.
+        archives = [each for each in manifests[:-1] if each.partition == ARCHIVE and not each.migrated]
         expired = [each for each in archives if each.time <= horizon]
         base = expired[-1].place.offset if expired else 0
         if base:
@@ -129,7 +149,7 @@ class SnapshotTopic:
         return TopicPartition(self._name, partition)
 
     def _partition_for(self, now: int) -> int:
-        archived = [each.time for each in self.manifests() if each.partition == ARCHIVE]
+        archived = [each.time for each in self.manifests() if each.partition == ARCHIVE and not each.migrated]
         recently = now - self._retention_ms / _ARCHIVES_PER_RETENTION
         return RECENT if archived and max(archived) > recently else ARCHIVE
 
@@ -171,6 +191,30 @@ def _decode(record: Any) -> Manifest | None:
         return None
 
 
+class _Stream(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._chunk = chunks, io.BytesIO()
+        self._failure: Exception | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Buffer) -> int:
+        try:
+            while not (count := self._chunk.readinto(buffer)) and (chunk := next(self._chunks, None)):
+                self._chunk = io.BytesIO(chunk)
+        except Exception as error:
+            self._failure = error
+            raise
+        return count
+
+    def verify(self) -> None:
+        if self._failure:
+            raise self._failure
+        for _ in self._chunks:
+            pass
+
+
 class _Sender:
     """Waits for each record, since the client would otherwise buffer the whole snapshot."""
 
@@ -187,20 +231,19 @@ class _Sender:
         discard_producer(self._producer)
 
 
-def seed_deployment(config: Config, snapshot: bytes) -> Manifest:
-    """Make the first worker start from this snapshot, of a processor that has applied `Restarted`."""
+def seed_deployment(config: Config, processor: Processor) -> Manifest:
+    """Make the first worker start from this processor, which has applied `Restarted`."""
     journal = journal_partition(config)
     with closing(clients.admin(config)) as admin:
-        topics.create_missing(admin, config)
-        topics.check_state_topics(admin, config)
+        creation.create_missing(admin, config)
+        creation.check_state_topics(admin, config)
         if topics.high_watermarks(admin, [journal])[journal]:
             raise UserError(f"{journal.topic} is in use: only a new deployment can start from a snapshot")
         place = Place(topics.require(admin, [journal.topic])[journal.topic].id)
-    size = topics.RECORD_BYTES
-    with SnapshotTopic(config) as store:
+    with closing(ForkedSnapshot(processor)) as child, SnapshotTopic(config) as store:
         if any(each.place.journal_id != place.journal_id for each in store.manifests()):
             raise UserError(
                 f"{config.kafka.topic('snapshots')} has snapshots of an earlier journal: "
                 "pull the one that you need, then delete that topic"
             )
-        return store.write((snapshot[at : at + size] for at in range(0, len(snapshot), size)), place)
+        return store.write(child.chunks(topics.RECORD_BYTES), place)

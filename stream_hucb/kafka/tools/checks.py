@@ -10,7 +10,7 @@ from kafka.errors import KafkaTimeoutError, RetriableError
 from stream_hucb.config import Config
 from stream_hucb.config.kafka import Role
 from stream_hucb.errors import UserError
-from stream_hucb.kafka.client import clients, topics
+from stream_hucb.kafka.client import clients, creation, topics
 from stream_hucb.kafka.client.faults import discard, within
 from stream_hucb.kafka.client.registry import Registry
 from stream_hucb.kafka.client.wire import Decoder
@@ -46,11 +46,27 @@ def check_deployment(config: Config, sample_size: int) -> Iterator[CheckResult]:
             yield CheckResult("error", f"{name}: no such topic")
         if new := sorted(own - found.keys()):
             yield CheckResult("ok", f"a worker will create {', '.join(new)}")
+        replicas = {name: each.replicas for name, each in found.items() if name in own}
+        yield _replication(
+            replicas | dict.fromkeys(new, creation.replication(admin, config, new[0]) if new else 0)
+        )
         yield from _rights(admin, config, list(found))
         yield from _stored_state(admin, config, found)
     inputs = [found[name] for name in decoder.topics if name in found]
     with clients.plain_errors():
         yield from _samples(config, decoder, inputs, sample_size)
+
+
+def _replication(replicas: dict[str, int]) -> CheckResult:
+    fewest = min(replicas.values())
+    if fewest >= creation.SAFE_REPLICAS:
+        return CheckResult("ok", f"our topics have a replication factor of {fewest} or more")
+    which = "our topics" if len(set(replicas.values())) == 1 else min(replicas, key=replicas.__getitem__)
+    return CheckResult(
+        "warning",
+        f"{which}: a replication factor of {fewest}, so a failed broker can lose or stop the model. "
+        f"Production needs {creation.SAFE_REPLICAS} brokers and as many copies (kafka.replication_factor)",
+    )
 
 
 def _rights(admin: Any, config: Config, names: list[str]) -> Iterator[CheckResult]:
@@ -95,7 +111,7 @@ def _stored_state(admin: Any, config: Config, found: dict[str, topics.Topic]) ->
     if journal.topic not in found or config.kafka.topic("snapshots") not in found:
         return
     try:
-        topics.check_state_topics(admin, config)
+        creation.check_state_topics(admin, config)
         if topics.high_watermarks(admin, [journal])[journal]:
             History(config, oldest=False)
             yield CheckResult("ok", f"the model in {journal.topic} can be restored with these settings")

@@ -6,9 +6,11 @@ from itertools import islice
 from statistics import median
 from typing import Any, Literal, NamedTuple
 
-from stream_hucb.events import Click, Event, Impression, Rejected, Request
-from stream_hucb.events.mapping import Rule
+from stream_hucb.config.inputs import paths_in
+from stream_hucb.events import Click, Edge, Event, Impression, Node, Rejected, Request
+from stream_hucb.events.changes import Change, with_key
 from stream_hucb.events.paths import getter
+from stream_hucb.events.rule import Rule
 from stream_hucb.files.survey import GraphSurvey
 from stream_hucb.kafka.client.wire import Decoder
 from stream_hucb.processor import Processor
@@ -36,7 +38,7 @@ class Diagnosis:
         counts: Counter[str] = Counter()
         causes: Counter[str] = Counter()
         for record in records:
-            events = self._decoder.decode(name, record.value, record.headers, record.timestamp)
+            events = self._decoder.decode(name, record.value, record.headers, record.timestamp, record.key)
             counts.update([] if events else ["filtered out"])
             for event in map(self._judged, events):
                 counts[event.type] += 1
@@ -54,9 +56,9 @@ class Diagnosis:
                 "error" if many else "warning", f"{name}: {number:,} rejected: {cause}{_hint(cause)}"
             )
         if rules := self._decoder.mapper.rules.get(name):
-            plain = [(found, record.timestamp) for record in records if (found := self._plain(record))]
-            for rule in rules if plain else ():
-                yield from _input_findings(f"{name}, {rule.settings.type}", rule, plain)
+            for rule in rules:
+                if rows := [row for record in records if (row := self._row(name, record, rule))]:
+                    yield from _input_findings(f"{name}, {rule.settings.type}", rule, rows)
 
     def overall(self) -> Iterator[CheckResult]:
         yield from self._graph_findings()
@@ -90,11 +92,14 @@ class Diagnosis:
                 )
 
     def _graph_findings(self) -> Iterator[CheckResult]:
-        if not self._events["edge"]:
+        edges = self._events["edge"] + [
+            edge for node in self._events["node"] for edge in self._attributes(node)
+        ]
+        if not edges:
             if self._processor.config.policy.paths:
                 yield CheckResult("warning", "policy.meta_paths is set, but no edge was found")
             return
-        survey, paths = GraphSurvey(self._events["edge"]), self._processor.config.policy.paths
+        survey, paths = GraphSurvey(edges), self._processor.config.policy.paths
         for path in paths:
             # Clicks make user–item edges.
             if missing := [name for name in survey.missing(path) if name != "item–user"]:
@@ -108,15 +113,28 @@ class Diagnosis:
                 "ok" if paths else "warning", f"policy.meta_paths could also use {', '.join(unused)}"
             )
 
+    def _attributes(self, node: Node) -> Iterator[Edge]:
+        """An edge that stands for each property which is text, or which a meta-path names."""
+        named = {name for path in self._processor.config.policy.meta_paths for name in path.split(">")}
+        for name, value in (node.properties or {}).items():
+            if value is not None and (name in named or isinstance(value, str | list)):
+                ends: Any = {"source_type": node.node_type, "source_id": node.node_id, "target_type": name}
+                for each in value if isinstance(value, list) else [value]:
+                    yield Edge.model_construct(**ends, target_id=str(each), timestamp=node.timestamp)
+
     def _judged(self, event: Event | Rejected) -> Event | Rejected:
         output, _ = self._processor.handle_one(event, now=0)
         return output if isinstance(output, Rejected) else event
 
-    def _plain(self, record: Any) -> dict[str, Any] | None:
+    def _row(self, topic: str, record: Any, rule: Rule) -> Change | None:
+        """What the rule reads of a record, unless that is undecodable or a deletion."""
         try:
-            return self._decoder.record(record.value, record.headers) if record.value else None
+            value = self._decoder.record(topic, record.value, record.headers) if record.value else None
+            key = self._decoder.key(topic, record.key, record.headers)
+            change = rule.unwrapped(with_key(value, key, record.timestamp))
         except ValueError:
             return None
+        return None if change.deleted else change
 
 
 def _hint(cause: str) -> str:
@@ -127,22 +145,19 @@ def _hint(cause: str) -> str:
     return ""
 
 
-def _input_findings(label: str, rule: Rule, plain: list[tuple[dict[str, Any], int]]) -> Iterator[CheckResult]:
-    taken = [(record, time) for record, time in plain if rule.takes(record)]
+def _input_findings(label: str, rule: Rule, rows: list[Change]) -> Iterator[CheckResult]:
+    taken = [each for each in rows if rule.takes(each.row)]
     if not taken:
-        seen = "; ".join(_values_at(path, [record for record, _ in plain]) for path in rule.settings.where)
+        seen = "; ".join(_values_at(path, [each.row for each in rows]) for path in rule.settings.where)
         yield CheckResult(
             "warning",
             f"{label}: no sampled record passes `where` {rule.settings.where}. In the sample, {seen}",
         )
         return
     for name, source in rule.settings.fields.items():
-        paths = (
-            source.values() if isinstance(source, dict) else [source] if isinstance(source, str) else source
-        )
-        for path in filter(None, paths):
-            if all(getter(path)(record) is None for record, _ in taken):
-                keys = ", ".join(islice(_dotted_paths(taken[-1][0]), 30))
+        for path in filter(None, paths_in(source)):
+            if all(getter(path)(each.row) is None for each in taken):
+                keys = ", ".join(islice(_dotted_paths(taken[-1].row), 30))
                 # With no user in any request, nothing is personal, and nothing else would say so.
                 grave = (
                     (rule.settings.type, name) == ("request", "user_id")
@@ -153,9 +168,7 @@ def _input_findings(label: str, rule: Rule, plain: list[tuple[dict[str, Any], in
                     "error" if grave else "warning",
                     f"{label}: no record has {path}, for {name}; the last has {keys}",
                 )
-    made = [
-        (e, time) for record, time in taken for e in rule.events(record, time) if not isinstance(e, Rejected)
-    ]
+    made = [(e, each.time or 0) for each in taken for e in rule.events(each) if not isinstance(e, Rejected)]
     if made:
         yield CheckResult("ok", f"{label}: for example {made[-1][0].model_dump_json(exclude_defaults=True)}")
         yield from _suspect_values(label, rule, made)
@@ -180,7 +193,7 @@ def _suspect_values(label: str, rule: Rule, made: Sequence[tuple[Event, int]]) -
             "warning", f"{label}: these come one per tile, so their order is lost unless positions is mapped"
         )
     hours = median(abs(event.timestamp - time) for event, time in made) / _HOUR_MS
-    if hours > 24 * 365 and rule.settings.type not in ("node", "edge"):
+    if hours > 24 * 365 and rule.settings.type not in ("node", "edge", "interaction"):
         yield CheckResult(
             "warning", f"{label}: timestamps are years from the records' own: check timestamp_unit"
         )

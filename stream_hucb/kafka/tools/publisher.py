@@ -13,7 +13,7 @@ from stream_hucb.config import Config
 from stream_hucb.config.kafka import ROLE_OF_EVENT
 from stream_hucb.errors import UserError
 from stream_hucb.events import Click, Edge, Impression, Interaction, Node, Request
-from stream_hucb.kafka.client import clients, topics
+from stream_hucb.kafka.client import clients, creation, topics
 from stream_hucb.kafka.client.wire import Decoder, Encoder
 from stream_hucb.kafka.journal.records import journal_partition
 
@@ -32,7 +32,7 @@ class Publisher:
         self._mapped = {each.topic_in(config.kafka) for each in config.inputs}
         self._encode = Encoder(config).encode
         with closing(clients.admin(config)) as admin:
-            topics.create_missing(admin, config)
+            creation.create_missing(admin, config)
             self.worker_has_run = any(topics.high_watermarks(admin, [journal_partition(config)]).values())
         self._producer = clients.producer(config, linger_ms=5, batch_size=256 * 1024, max_block_ms=10_000)
         self._in_flight: list[tuple[str, Any]] = []
@@ -101,7 +101,7 @@ class Requester:
                 self._publisher.flush()
                 send_at = time.monotonic() + _ASK_AGAIN_SECONDS
             for records in self._consumer.poll(100).values():
-                for decision in (self._record(record.value) for record in records):
+                for decision in (self._record(record.topic, record.value) for record in records):
                     if waiting.pop(decision["request_id"], None):
                         slates[decision["request_id"]] = decision["items"]
         return [slates[request.request_id] for request in requests]

@@ -1,6 +1,8 @@
 """From fetched records to what one transaction writes."""
 
+import logging
 import time
+import traceback
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,17 +11,27 @@ from typing import Any
 from kafka import TopicPartition
 
 from stream_hucb.config import Config
+from stream_hucb.events import reject
 from stream_hucb.events.models import Decision, Rejected, Request
 from stream_hucb.kafka.client.faults import now_ms
+from stream_hucb.kafka.client.topics import RECORD_BYTES
 from stream_hucb.kafka.client.transactions import Outgoing
 from stream_hucb.kafka.client.wire import Decoder, Encoder, RegistryUnavailable
 from stream_hucb.kafka.journal.replica import Replica
 from stream_hucb.kafka.worker.inputs import Inputs
-from stream_hucb.storage.entries import Entry
+from stream_hucb.processor import Processor
+from stream_hucb.serving.logs import Warnings
+from stream_hucb.storage.entries import Entry, pack
+
+log = logging.getLogger(__name__)
 
 # A batch is whatever has arrived, so a lone request never waits. Under a backlog it is cut after this long.
 _BATCH_SECONDS = 0.2
-_REGISTRY_RETRY_SECONDS = 1
+# No shorter record makes an entry that the journal might refuse.
+_LONG_RECORD_BYTES = 50_000
+
+
+type Handled = tuple[Decision | Rejected | None, Entry | None]
 
 
 @dataclass
@@ -31,7 +43,8 @@ class Work:
     asked_at: list[int] = field(default_factory=list)
     # By topic.
     records: dict[str, int] = field(default_factory=dict)
-    delays: list[str] = field(default_factory=list)
+    # The partitions whose next record waits for the Schema Registry, and why.
+    delays: dict[TopicPartition, str] = field(default_factory=dict)
 
 
 class BatchHandler:
@@ -39,11 +52,7 @@ class BatchHandler:
         self._decoder, self.encoder = Decoder(config), Encoder(config)
         self.inputs = Inputs(self._decoder.topics)
         self._decisions, self._rejected = config.kafka.topic("decisions"), config.kafka.topic("rejected")
-        self._retry_at: dict[str, float] = {}
-
-    def delayed(self) -> set[str]:
-        """The topics whose next record waits for the Schema Registry."""
-        return {topic for topic, moment in self._retry_at.items() if moment > time.monotonic()}
+        self._warn = Warnings(log).warn
 
     def handle(self, waiting: Mapping[TopicPartition, deque[Any]], replica: Replica) -> Work:
         """Pops the records that it handles. Requests go last: they are slow enough to starve the rest."""
@@ -54,8 +63,7 @@ class BatchHandler:
             try:
                 self._handle_partition(partition, records, replica, work, deadline)
             except RegistryUnavailable as error:
-                self._retry_at[topic] = time.monotonic() + _REGISTRY_RETRY_SECONDS
-                work.delays.append(str(error))
+                work.delays[partition] = str(error)
             if handled := before - len(records):
                 work.records[topic] = work.records.get(topic, 0) + handled
         return work
@@ -64,29 +72,44 @@ class BatchHandler:
         self, partition: TopicPartition, records: deque[Any], replica: Replica, work: Work, deadline: float
     ) -> None:
         topic, number = partition
-        decode, handle, now = self._decoder.decode, replica.processor.handle_one, now_ms()
+        processor, now = replica.processor, now_ms()
         known = replica.place.inputs[topic].fresh_from
         fresh_from = known[number] if number < len(known) else 0
         while records and time.monotonic() < deadline:
             record = records[0]
-            for event in decode(topic, record.value, record.headers, record.timestamp):
-                if record.offset < fresh_from and type(event) is Request:
-                    continue
-                output, entry = handle(event, now)
+            for output, entry in self._handle_record(record, processor, now, record.offset >= fresh_from):
                 if entry is not None:
                     work.entries.append(entry)
                 if output is not None:
                     self._publish(output, record, work)
             records.popleft()
 
+    def _handle_record(self, record: Any, processor: Processor, now: int, is_fresh: bool) -> list[Handled]:
+        value = record.value
+        try:
+            events = self._decoder.decode(record.topic, value, record.headers, record.timestamp, record.key)
+            handled = [
+                processor.handle_one(each, now) for each in events if is_fresh or type(each) is not Request
+            ]
+        except RegistryUnavailable:
+            raise
+        except Exception as error:  # a fault of ours, or of a custom policy; handling has changed nothing
+            self._warn("a record caused an error", source=_source(record), traceback=traceback.format_exc())
+            return [(reject("failed", f"handling it raised {type(error).__name__}", value or b""), None)]
+        if value and len(value) > _LONG_RECORD_BYTES and any(len(pack(e)) > RECORD_BYTES for _, e in handled):
+            return [(reject("too_large", f"its journal entry would pass {RECORD_BYTES} bytes", value), None)]
+        return handled
+
     def _publish(self, output: Decision | Rejected, record: Any, work: Work) -> None:
         if isinstance(output, Rejected):
-            output = output.model_copy(
-                update={"source": f"{record.topic}:{record.partition}:{record.offset}"}
-            )
+            output = output.model_copy(update={"source": _source(record)})
             work.rejected.append(output)
             work.outgoing.append(Outgoing(self._rejected, None, self.encoder.encode(self._rejected, output)))
         else:
             value = self.encoder.encode(self._decisions, output)
             work.asked_at.append(record.timestamp)
             work.outgoing.append(Outgoing(self._decisions, output.request_id.encode(), value))
+
+
+def _source(record: Any) -> str:
+    return f"{record.topic}:{record.partition}:{record.offset}"

@@ -6,7 +6,7 @@ that reached it before that time has been handled. No record's timestamp is invo
 
 import logging
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from kafka import TopicPartition
@@ -21,6 +21,7 @@ from stream_hucb.storage.entries import Progressed
 log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 0.25
+_BEAT_SECONDS = 0.1
 
 
 class Ends(NamedTuple):
@@ -44,6 +45,19 @@ class EndWatcher:
 
     def close(self) -> None:
         self._closed.set()
+
+    def report_silence(self, report: Callable[[bool], None]) -> None:
+        """Keep telling `report`, from another thread, whether the cluster has stopped answering."""
+
+        def listen() -> None:
+            # Beats are counted, not seconds, so that a worker which was paused does not blame the broker.
+            heard, beats = self._latest, 0
+            while not self._closed.wait(_BEAT_SECONDS):
+                heard, beats = self._latest, beats + 1 if heard is self._latest else 0
+                report(beats * _BEAT_SECONDS >= self._patience / 2)
+            report(False)
+
+        in_background(listen)
 
     def _watch(self) -> None:
         while not self._closed.wait(LOOK_SECONDS):

@@ -22,6 +22,7 @@ from kafka.structs import MemberState
 from stream_hucb.config import Config
 from stream_hucb.kafka.client import clients
 from stream_hucb.kafka.client.faults import Gap, discard, when_coordinated
+from stream_hucb.kafka.client.fetching import POLL_RECORDS, Unreadable
 from stream_hucb.kafka.client.topics import name_of
 from stream_hucb.kafka.client.transactions import Offsets
 from stream_hucb.kafka.journal.records import Input
@@ -90,6 +91,8 @@ class Group:
         self.metadata: Any = None
         # Fetched records, for the caller to pop. Then `advance` says how far it got.
         self.waiting: dict[TopicPartition, deque[Any]] = {}
+        # What could not be fetched, for the caller to pop.
+        self.unreadable: list[Unreadable] = []
         # For each partition that we own, the first offset that has not been handled.
         self.positions: dict[TopicPartition, int] = {}
 
@@ -97,14 +100,15 @@ class Group:
     def settled(self) -> bool:
         return not self._rebalances.unsettled
 
-    def poll(self, wait_ms: int, held: Collection[str]) -> None:
-        """Fill `waiting`, unless it still has records. Those of the `held` topics stay in Kafka."""
+    def poll(self, wait_ms: int, held: Collection[str | TopicPartition]) -> None:
+        """Fill `waiting`, unless it still has records. What is `held` stays in Kafka."""
         overdue = time.monotonic() - self._polled_at > _MOST_SECONDS_BETWEEN_POLLS
-        for partition in [each for each in self.waiting if overdue or each.topic in held]:
+        holding = {each for each in self.positions if each.topic in held or each in held}
+        for partition in [each for each in self.waiting if overdue or each in holding]:
             self._consumer.seek(partition, self.waiting.pop(partition)[0].offset)
         if self.waiting:
             return
-        self._pause({each for each in self.positions if each.topic in held} if self.settled else set())
+        self._pause(holding if self.settled else set())
         fetched = self._fetch_fresh(wait_ms) if self.settled else self._fetch(0)
         self._finish_join()
         self._polled_at = time.monotonic()
@@ -172,7 +176,10 @@ class Group:
 
     def _fetch(self, wait_ms: int) -> dict[TopicPartition, list[Any]]:
         try:
-            return dict(self._consumer.poll(wait_ms, max_records=1_000_000))
+            return dict(self._consumer.poll(wait_ms, max_records=POLL_RECORDS))
+        except Unreadable as error:
+            self.unreadable.append(error)
+            return {}
         except NoOffsetForPartitionError:
             return {}  # settling decides where it begins
         except OffsetOutOfRangeError as error:

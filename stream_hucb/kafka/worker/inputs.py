@@ -13,7 +13,7 @@ class Inputs:
         self.feedback = self.impressions | self.clicks
         # A topic is held back only if nothing else waits behind: clicks close windows, and so must flow.
         self.held_while_loading = self.requests - self.graph
-        self.held_when_full = self.impressions - self.clicks - self.requests
+        self.held_when_full = self.impressions - self.clicks - self.requests - self._carrying("interaction")
 
     def _carrying(self, name: str) -> frozenset[str]:
         return frozenset(topic for topic, types in self.types.items() if name in types)

@@ -16,12 +16,13 @@ from kafka.errors import (
 
 from stream_hucb.config import Config
 from stream_hucb.errors import UserError
-from stream_hucb.kafka.client import clients, topics
-from stream_hucb.kafka.client.faults import now_ms
+from stream_hucb.kafka.client import clients, creation, topics
+from stream_hucb.kafka.client.faults import Unreachable, now_ms
 from stream_hucb.kafka.client.wire import RegistryUnavailable
 from stream_hucb.kafka.journal.records import Trimmed
 from stream_hucb.kafka.journal.replica import Replica, restore
 from stream_hucb.kafka.worker.batches import BatchHandler
+from stream_hucb.kafka.worker.blocked import BlockedInputs
 from stream_hucb.kafka.worker.loop import Loop
 from stream_hucb.kafka.worker.metrics import Metrics
 from stream_hucb.kafka.worker.snapshotter import Snapshotter
@@ -38,6 +39,7 @@ class Worker:
         self._launched_at = launched_at or now_ms()
         self._transactional_id = f"{config.kafka.prefix}.worker-{uuid.uuid4().hex[:12]}"
         self._handler = BatchHandler(config)
+        self._blocked = BlockedInputs(metrics, config.worker.failover_seconds)
         self._snapshotter = Snapshotter(config)
         self._replica: Replica | None = None
         self._connected = self._prepared = self._serving = self._stopping = False
@@ -69,7 +71,7 @@ class Worker:
             raise UserError(f"Kafka refused access: {error}. docs/connecting.md lists the ACLs") from None
         except (InvalidSessionTimeoutError, InvalidTransactionTimeoutError) as error:
             raise UserError(f"worker.failover_seconds is outside the broker's limits: {error}") from None
-        except (KafkaError, clients.Unreachable, RegistryUnavailable) as error:
+        except (KafkaError, Unreachable, RegistryUnavailable) as error:
             if not self._connected:
                 raise
             self._metrics.reconnecting(error)
@@ -80,8 +82,8 @@ class Worker:
         with closing(clients.admin(self._config)) as admin:
             self._connected = True
             if not self._prepared:
-                topics.create_missing(admin, self._config)
-            topics.check_state_topics(admin, self._config)
+                creation.create_missing(admin, self._config)
+            creation.check_state_topics(admin, self._config)
             topics.require(admin, self._handler.inputs.types)
         self._prepared = True
         gc.unfreeze()
@@ -98,7 +100,7 @@ class Worker:
 
     def _serve(self, replica: Replica) -> None:
         self._handler.encoder.prepare()
-        with Loop(self._config, replica, self._handler, self._metrics) as loop:
+        with Loop(self._config, replica, self._handler, self._metrics, self._blocked) as loop:
             self._metrics.status = "reading the journal"
             loop.open(self._transactional_id, self._launched_at, lambda: self._stopping)
             self._serving, reported_at = True, 0.0

@@ -11,15 +11,17 @@ from kafka.errors import KafkaTimeoutError
 
 from stream_hucb.config import Config
 from stream_hucb.kafka.client import clients, topics
-from stream_hucb.kafka.client.faults import Gap, discard, now_ms
+from stream_hucb.kafka.client.faults import Gap, discard, now_ms, within
 from stream_hucb.kafka.journal.records import JournalFollower, journal_partition, to_records
 from stream_hucb.kafka.journal.replica import Replica
 from stream_hucb.kafka.worker.adoption import InputStarter
 from stream_hucb.kafka.worker.batches import BatchHandler, Work
+from stream_hucb.kafka.worker.blocked import BlockedInputs
 from stream_hucb.kafka.worker.clock import LOOK_SECONDS, EndWatcher, FeedbackClock
 from stream_hucb.kafka.worker.group import Group, committed_offsets
 from stream_hucb.kafka.worker.hanging import HangingTransactions, reopen
 from stream_hucb.kafka.worker.metrics import Metrics
+from stream_hucb.kafka.worker.upgrade import await_earlier_workers, upgrade
 from stream_hucb.storage.entries import GraphLoaded, Progressed
 
 log = logging.getLogger(__name__)
@@ -37,9 +39,16 @@ _STUCK_SECONDS = 60
 class Loop:
     """Use it in a `with` block: `open`, then `step` for as long as it does not raise."""
 
-    def __init__(self, config: Config, replica: Replica, handler: BatchHandler, metrics: Metrics) -> None:
+    def __init__(
+        self,
+        config: Config,
+        replica: Replica,
+        handler: BatchHandler,
+        metrics: Metrics,
+        blocked: BlockedInputs,
+    ) -> None:
         self._config, self._replica, self._handler, self._metrics = config, replica, handler, metrics
-        self._inputs = handler.inputs
+        self._inputs, self._blocked = handler.inputs, blocked
         self._journal = journal_partition(config)
         self._clock = FeedbackClock(self._inputs)
         self._stack = ExitStack()
@@ -69,8 +78,15 @@ class Loop:
         defer(self._follower.close)
         self._ends = EndWatcher(self._admin, found | journal, config.worker.failover_seconds)
         defer(self._ends.close)
+        self._ends.report_silence(self._note_silence)
         self._hanging = HangingTransactions(config, self._admin)
         self._catch_up()
+        if self._replica.outdated:
+            self._metrics.status = "waiting for the earlier release's workers to stop"
+            await_earlier_workers(config, self._admin, self._replica, self._catch_up)
+            self._metrics.status = "upgrading"
+            upgrade(config, self._replica, self._transactions, self._catch_up)
+        self._warn_of_overruled_settings()
         InputStarter(config, self._admin, self._inputs, self._replica, launched_at).adopt(
             found, self._catch_up
         )
@@ -90,6 +106,9 @@ class Loop:
 
     def step(self) -> None:
         self._group.poll(_POLL_MS if self._follower.drained else 0, self._held())
+        while self._group.unreadable:
+            error = self._group.unreadable.pop()
+            self._blocked.block(error.partition, error.offset, error.cause)
         near_the_end = self._follow()
         idle = time.monotonic() - self._busy_at > _IDLE_AFTER_SECONDS
         if ticking := time.monotonic() - self._ticked_at >= (_IDLE_TICK_SECONDS if idle else LOOK_SECONDS):
@@ -104,23 +123,49 @@ class Loop:
         lags = {each: max(0, seen.ends.get(each, 0) - at) for each, at in self._group.positions.items()}
         journal_lag = max(0, seen.ends[self._journal] - self._replica.place.offset)
         self._metrics.observe(self._replica, lags, journal_lag, self._staleness())
+        if self._group.settled:
+            held = self._held()
+            wanted = {each: end for each, end in seen.ends.items() if each.topic not in held}
+            self._blocked.review(self._group.positions, wanted, self._readable_end)
         if self._backlog is not None:
             self._metrics.status = "loading the graph" if self._group.settled else "joining the group"
         else:
             self._metrics.status = "behind the journal" if self._is_stale() else "ready"
 
-    def _held(self) -> set[str]:
-        held = self._handler.delayed()
+    def _held(self) -> set[str | TopicPartition]:
+        """The topics and partitions whose records stay in Kafka for now."""
+        held, processor = set(self._blocked.resting()), self._replica.processor
         if self._backlog is not None:
             held |= self._inputs.held_while_loading
-        if self._replica.processor.open_windows >= self._config.feedback.max_open_windows:
+        if processor.open_windows >= (most := processor.config.feedback.max_open_windows):
             held |= self._inputs.held_when_full
+            self._metrics.warn(
+                "impressions wait: raise feedback.max_open_windows", every=300, open_windows=most
+            )
         return held
+
+    def _readable_end(self, partition: TopicPartition) -> int:
+        return within(1, lambda: topics.readable_end(self._admin, partition))
+
+    def _note_silence(self, is_silent: bool) -> None:
+        if is_silent:
+            brokers = ", ".join(clients.silent_brokers(self._admin) or self._config.kafka.servers)
+            self._metrics.troubles[self] = f"the broker at {brokers} does not answer"
+            self._metrics.warn("a broker does not answer", broker=brokers)
+        else:
+            self._metrics.troubles.pop(self, None)
+
+    def _warn_of_overruled_settings(self) -> None:
+        in_force = self._replica.processor.config.state_settings()
+        for difference in self._config.differences(in_force):
+            self._metrics.warn("the journal's value of a setting holds", kind=difference)
 
     def _work(self, ticking: bool) -> None:
         # 1. Decide from the state as it is, changing nothing.
         work = self._handler.handle(self._group.waiting, self._replica)
         self._group.advance()
+        for partition, cause in work.delays.items():
+            self._blocked.block(partition, self._group.positions[partition], cause)
         # 2. Say how far the feedback has been read.
         if ticking:
             work.entries += self._clock.progress(self._ends.latest(), self._group.positions)
@@ -166,6 +211,7 @@ class Loop:
     def _catch_up(self) -> None:
         end = topics.high_watermarks(self._admin, [self._journal])[self._journal]
         self._moved_at = time.monotonic()
+        self._pulse()
         while self._replica.place.offset < end:
             self._apply(wait_seconds=0.1)
             self._pulse()

@@ -33,6 +33,8 @@ _GAUGES = {
 class Metrics:
     def __init__(self) -> None:
         self._status = "starting"
+        # What keeps it from being ready, whatever its status. Any thread may add or remove its own.
+        self.troubles: dict[object, str] = {}
         self._beat_at = time.monotonic()
         self._records: Counter[str] = Counter()
         self._rejected: Counter[str] = Counter()
@@ -41,7 +43,7 @@ class Metrics:
         self._gauges: dict[str, float] = {}
         self._lags: Mapping[TopicPartition, int] = {}
         self._processor = ProcessorMetrics()
-        self._warn = Warnings(log).warn
+        self.warn = Warnings(log).warn
 
     @property
     def status(self) -> str:
@@ -55,6 +57,11 @@ class Metrics:
             log.info(status)
 
     @property
+    def phase(self) -> str:
+        """What the worker is doing, or what is wrong. It is "ready" only while all is well."""
+        return next(iter(list(self.troubles.values())), self._status)
+
+    @property
     def live(self) -> bool:
         """A broker that is away is no reason to restart a worker; a loop that has stopped turning is."""
         return time.monotonic() - self._beat_at < _DEAD_AFTER_SECONDS
@@ -65,7 +72,7 @@ class Metrics:
     def reconnecting(self, error: Exception) -> None:
         self.beat()
         self._reconnects += 1
-        self._warn("starting again from what Kafka holds", kind=type(error).__name__, cause=str(error))
+        self.warn("starting again from what Kafka holds", kind=type(error).__name__, cause=str(error))
 
     def count(self, work: Work) -> None:
         now = now_ms()
@@ -75,9 +82,7 @@ class Metrics:
         self._latency_sum += max(0, now * len(work.asked_at) - sum(work.asked_at))
         for each in work.rejected:
             self._rejected[each.reason] += 1
-            self._warn("a record was rejected", reason=each.reason, detail=each.detail, source=each.source)
-        for cause in work.delays:
-            self._warn("records wait for the Schema Registry", cause=cause)
+            self.warn("a record was rejected", reason=each.reason, detail=each.detail, source=each.source)
 
     def observe(
         self, replica: Replica, lags: Mapping[TopicPartition, int], journal_lag: int, staleness: float
@@ -91,7 +96,7 @@ class Metrics:
         }
 
     def collect(self) -> Iterator[Metric]:
-        yield GaugeMetricFamily(PREFIX + "ready", "1 while it takes input.", self._status == "ready")
+        yield GaugeMetricFamily(PREFIX + "ready", "1 while it takes input.", self.phase == "ready")
         yield CounterMetricFamily(PREFIX + "reconnects", "Fresh starts after an error.", self._reconnects)
         yield CounterMetricFamily(PREFIX + "decisions", "Decisions committed.", sum(self._latencies))
         yield labelled(CounterMetricFamily, "records", "Input records committed.", "topic", self._records)

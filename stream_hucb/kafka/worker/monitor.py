@@ -28,11 +28,11 @@ def serve_monitor(settings: WorkerSettings, metrics: Metrics) -> None:
 
         def do_GET(self) -> None:
             path = self.path.partition("?")[0]
-            checks = {"/live": metrics.live, "/ready": metrics.live and metrics.status == "ready"}
+            checks = {"/live": metrics.live, "/ready": metrics.live and metrics.phase == "ready"}
             if path == "/metrics":
                 self._answer(200, generate_latest(registry))
             elif path in checks:
-                self._answer(200 if checks[path] else 503, f"{metrics.status}\n".encode())
+                self._answer(200 if checks[path] else 503, f"{metrics.phase}\n".encode())
             else:
                 self._answer(404, b"try /metrics, /live or /ready\n")
 

@@ -1,0 +1,22 @@
+import java.util.Map;
+import java.util.Set;
+import org.apache.kafka.common.errors.PolicyViolationException;
+import org.apache.kafka.server.policy.CreateTopicPolicy;
+
+/** Refuses some topic settings, as managed clusters do. */
+public class ManagedPolicy implements CreateTopicPolicy {
+    @Override
+    public void validate(RequestMetadata request) {
+        for (var name : Set.of("segment.ms", "compression.type")) {
+            if (request.configs().containsKey(name)) {
+                throw new PolicyViolationException(name + " cannot be set on this cluster");
+            }
+        }
+    }
+
+    @Override
+    public void configure(Map<String, ?> settings) {}
+
+    @Override
+    public void close() {}
+}
