@@ -208,7 +208,7 @@ class LocalHost:
 
     def _store(self, child: ForkedSnapshot, offset: int) -> tuple[Snapshot, int]:
         with closing(child):
-            self._journal.sync()  # a snapshot must never be ahead of the journal on disk
+            self._journal.flush()  # a snapshot must never be ahead of the journal on disk
             saved = self._snapshots.add(offset, child.chunks())
         return saved, self._snapshots.thin(self._config.worker.journal_days)
 

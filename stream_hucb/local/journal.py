@@ -95,11 +95,13 @@ class JournalWriter(Journal):
         self._database.executescript(_WRITING)
         self._insert = self._database.cursor().execute
         self._background = self._connect()
-        # SQLite locks other files than its log, so this descriptor cannot release its locks.
-        self._log = os.open(f"{path}-wal", os.O_RDWR)
+        # SQLite locks other files than its log, so these cannot release its locks. A disk's error is told
+        # once to each descriptor, and `sync` must never miss it.
+        self._log, self._log_in_background = (os.open(f"{path}-wal", os.O_RDWR) for _ in range(2))
 
     def close(self) -> None:
         os.close(self._log)
+        os.close(self._log_in_background)
         self._background.close()
         super().close()
 
@@ -122,9 +124,13 @@ class JournalWriter(Journal):
         """Once it returns, all that was appended before it outlives a power cut."""
         _sync_file(self._log)
 
+    def flush(self) -> None:
+        """The same, for work that no caller waits for."""
+        _sync_file(self._log_in_background)
+
     def checkpoint(self) -> None:
-        """Sync, and copy SQLite's log into the main file, without stopping the appends."""
-        self.sync()
+        """Flush, and copy SQLite's log into the main file, without stopping the appends."""
+        self.flush()
         self._background.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def require_room(self) -> None:

@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 def serve_folder(folder: Path, given: Config, from_file: bool, seed: Path | None = None) -> None:
     """Answer calls until SIGINT or SIGTERM. `given` is from a file, or from the environment alone."""
+    # Loading never yields, so asyncio's own handling would put off a Ctrl-C. It is safe to die at any point.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     with bind(given.http) as listener, locked(folder):
         uvloop.run(_serve(listener, folder, given, from_file, seed))
 
@@ -28,7 +30,7 @@ def serve_folder(folder: Path, given: Config, from_file: bool, seed: Path | None
 async def _serve(
     listener: socket.socket, folder: Path, given: Config, from_file: bool, seed: Path | None
 ) -> None:
-    log.info("loading the model; the first start after an install also compiles it, which takes a while")
+    log.info("loading the model")
     processor, journal = open_folder(folder, given, from_file, seed)
     processor.warm_up()
     host = LocalHost(folder, processor, journal)

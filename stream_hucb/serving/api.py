@@ -40,7 +40,7 @@ class Api:
 
     def __init__(self, host: Host, settings: HttpSettings) -> None:
         self._host, self._guard, self._traffic = host, Guard(settings), Traffic()
-        self._importing = asyncio.Lock()
+        self._reader, self._importing = EventReader(), asyncio.Lock()
         self._posts = {
             "/v1/recommend": Entrance(self._recommend, settings.max_waiting, MAX_EVENT_BYTES),
             "/v1/events": Entrance(self._events, settings.max_waiting, MAX_BODY_BYTES),
@@ -112,7 +112,7 @@ class Api:
         self, pieces: Sequence[Piece], problems: list[tuple[int, str, str]]
     ) -> AsyncGenerator[tuple[int, Event]]:
         """The valid events, by index. The time that the host takes over them counts towards a slice."""
-        read, pause_at = EventReader().read, perf_counter() + _SLICE_SECONDS
+        read, pause_at = self._reader.read, perf_counter() + _SLICE_SECONDS
         for index, piece in enumerate(pieces):
             if perf_counter() > pause_at:
                 # Imports take turns, so that ten of them delay a recommendation no more than one.

@@ -4,14 +4,24 @@ import io
 import os
 import time
 from codecs import BOM_UTF8
-from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
 import msgspec
 
-from stream_hucb.events import Event, Rejected, Request, parse_event, reject
+from stream_hucb.events import (
+    Click,
+    Edge,
+    Event,
+    Impression,
+    Interaction,
+    Node,
+    Rejected,
+    Request,
+    parse_event,
+    reject,
+)
 from stream_hucb.events.fields import MAX_EVENT_BYTES
 from stream_hucb.events.parsing import load_json
 from stream_hucb.serving.replies import Refusal
@@ -25,6 +35,8 @@ type Piece = bytes | msgspec.Raw
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _split_values = msgspec.json.Decoder(msgspec.Raw).decode_lines
 
+POSTED_EVENTS = (Impression, Click, Interaction, Node, Edge)
+_POSTED = [model.model_fields["type"].default for model in POSTED_EVENTS]
 _NOT_POSTED = {
     "request": "type: a request goes to /v1/recommend, which answers it",
     "tick": "type: the server keeps its own clock, and takes no ticks",
@@ -32,7 +44,9 @@ _NOT_POSTED = {
 _SUBJECTS = {
     "node": ("node_type", "node_id"),
     "edge": ("source_type", "source_id", "target_type", "target_id"),
+    "interaction": ("user_id", "session_id"),
 }
+_MOST_AHEAD_MS = 1000
 
 
 def read_request(body: bytes) -> Request:
@@ -82,11 +96,12 @@ def _looks_whole(line: bytes) -> bool:
 
 
 class EventReader:
-    """Reads the events of one body. Those without a timestamp get the time at which the body came."""
+    """Reads posted events. One without a timestamp gets the present time."""
 
     def __init__(self) -> None:
-        self._now = time.time_ns() // 1_000_000
-        self._changes: Counter[str] | None = None
+        self._now = 0
+        # By subject, the last timestamp that was given, unless it has passed.
+        self._given: dict[str, int] = {}
 
     def read(self, piece: Piece) -> Event | Rejected:
         text = bytes(piece)
@@ -99,16 +114,21 @@ class EventReader:
         if type(fields) is not dict:
             return reject("invalid", "An event must be a JSON object.", text)
         kind = str(fields.get("type"))
-        if kind in _NOT_POSTED:
-            return reject("invalid", _NOT_POSTED[kind], text)
+        if kind not in _POSTED:
+            return reject(
+                "invalid", _NOT_POSTED.get(kind, f"type: must be one of {', '.join(_POSTED)}"), text
+            )
         if fields.get("timestamp") is None:
-            fields["timestamp"] = self._now + (self._earlier_changes(fields) if kind in _SUBJECTS else 0)
+            fields["timestamp"] = self._timestamp(fields, _SUBJECTS.get(kind))
         return parse_event(fields)
 
-    def _earlier_changes(self, fields: dict[str, Any]) -> int:
-        """Of two changes to one node or edge the later timestamp wins, and that must be the later line."""
-        if self._changes is None:
-            self._changes = Counter()
-        subject = "\0".join([str(fields.get(name)) for name in _SUBJECTS[fields["type"]]])
-        self._changes[subject] += 1
-        return self._changes[subject] - 1
+    def _timestamp(self, fields: dict[str, Any], names: tuple[str, ...] | None) -> int:
+        """Timestamps order the changes to a node and the acts of a user, so no two of those may share one."""
+        now = time.time_ns() // 1_000_000
+        if names is None:
+            return now
+        if now != self._now:
+            self._now, self._given = now, {key: last for key, last in self._given.items() if last >= now}
+        subject = "\0".join([str(fields.get(name)) for name in names])
+        self._given[subject] = min(self._given.get(subject, now - 1) + 1, now + _MOST_AHEAD_MS)
+        return self._given[subject]

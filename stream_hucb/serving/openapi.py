@@ -5,13 +5,12 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-from stream_hucb.events import Click, Decision, Edge, Impression, Interaction, Node, Request
-from stream_hucb.serving.bodies import MAX_BODY_BYTES, MAX_EVENTS
+from stream_hucb.events import Decision, Request
+from stream_hucb.serving.bodies import MAX_BODY_BYTES, MAX_EVENTS, POSTED_EVENTS
 from stream_hucb.serving.replies import Problem, Receipt
 
 type Schema = dict[str, Any]
 
-_POSTED = (Impression, Click, Interaction, Node, Edge)
 _TIMESTAMP = {
     "type": ["integer", "string"],
     "description": "Epoch milliseconds or ISO 8601. Left out, it is the time at which the call arrives.",
@@ -29,7 +28,7 @@ _ERRORS = {
 
 
 def describe_api() -> Schema:
-    event = {"oneOf": [_named(model.__name__) for model in _POSTED]}
+    event = {"oneOf": [_named(model.__name__) for model in POSTED_EVENTS]}
     events = {"anyOf": [event, {"type": "array", "items": event, "maxItems": MAX_EVENTS}]}
     lines = {"application/x-ndjson": {"schema": {"type": "string", "description": "One event a line."}}}
     anything = _json({"type": "object"})
@@ -71,11 +70,11 @@ def describe_api() -> Schema:
 
 def _schemas() -> Schema:
     _, document = models_json_schema(
-        [(model, "validation") for model in (Request, *_POSTED, Decision, Receipt, Problem)],
+        [(model, "validation") for model in (Request, *POSTED_EVENTS, Decision, Receipt, Problem)],
         ref_template="#/components/schemas/{model}",
     )
     schemas: Schema = document["$defs"]
-    for model in (Request, *_POSTED):
+    for model in (Request, *POSTED_EVENTS):
         schema = schemas[model.__name__]
         schema["properties"]["timestamp"] = _TIMESTAMP
         needed = [name for name in schema["required"] if name != "timestamp"]

@@ -5,10 +5,11 @@ import os
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
-from stream_hucb.serving.bodies import MAX_BODY_BYTES, MAX_EVENTS
+from stream_hucb.serving.bodies import MAX_BODY_BYTES, MAX_EVENTS, EventReader
 from tests.serving.served import Served, clicked, item, shown
 
 
@@ -110,7 +111,7 @@ def test_a_bad_event_spoils_only_itself(server):
         (2, "invalid", "type"),
         (3, "invalid", "type"),
         (4, "invalid", "features"),
-        (5, "invalid", None),
+        (5, "invalid", "type"),
         (6, "too_large", None),
         (7, "invalid", None),
         (8, "undecodable", None),
@@ -123,6 +124,13 @@ def test_an_event_counts_before_its_answer_and_later_lines_win(server):
         item("back"), item("back", deleted=True), item("back"), item("gone"), item("gone", deleted=True)
     )
     assert server.recommend(candidates=["back", "gone"], k=2)["items"] == ["back"]
+
+
+def test_acts_without_timestamps_keep_their_order_and_are_not_taken_for_retries():
+    reader, act = EventReader(), b'{"type": "interaction", "user_id": 1, "item_id": 2}'
+    times = [reader.read(act).timestamp for _ in range(500)]
+    assert times == sorted(set(times))
+    assert max(reader.read(act).timestamp for _ in range(5000)) <= time.time() * 1000 + 1000
 
 
 def test_requests_are_answered_in_the_midst_of_an_import(server):
