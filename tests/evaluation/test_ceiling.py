@@ -32,7 +32,8 @@ def test_over_every_slate_the_weights_expect_the_truth_or_more(seed):
     reach = rng.uniform(0.1, 1, 3) if seed % 2 else np.ones(3)
     weights, chances = pooled_weights(exposure, logged, reach), logged.prod(axis=1)
     worth = rng.random(5)[slates]
-    assert chances @ weights.sum(axis=1) == pytest.approx(3)
+    assert chances @ weights.sum(axis=2) == pytest.approx([1, 1, 1])
+    weights = weights.sum(axis=1)
     assert chances @ (weights * worth).sum(axis=1) == pytest.approx(judged @ worth.sum(axis=1))
     falling = worth * [1, 0.5, 0.4]
     assert chances @ (weights * falling).sum(axis=1) > judged @ falling.sum(axis=1)
@@ -45,6 +46,13 @@ def test_how_far_users_read_is_found_from_their_clicks(staying):
     gone = (liked.cumsum(axis=1) > liked) & (rng.random((len(liked), 1)) >= staying)
     readers.add(np.ones_like(liked), liked & ~gone)
     assert readers.reach() == pytest.approx(1 - gone.mean(axis=0), abs=0.02)
+
+
+def test_users_leave_a_judged_slate_too_but_no_sooner_than_the_logged_ones():
+    readers = Readers()
+    readers.add(np.ones((4, 2), bool), np.array([[1, 0], [1, 0], [0, 1], [0, 0]], bool))
+    assert readers.clicks_on(np.array([0.2, 0.5])) == pytest.approx(0.2 + 0.8 * 0.5)
+    assert readers.clicks_on(np.array([0.9, 0.1])) == pytest.approx(0.9 + 0.5 * 0.1)
 
 
 @pytest.mark.parametrize("users", long_slates.USERS)
@@ -74,8 +82,9 @@ def test_there_is_no_ceiling_where_a_reward_can_be_negative():
 
 def test_the_verdict_on_a_served_log_says_what_it_assumes():
     changes = {"policy.exploration": 0.1, "feedback.window_seconds": 10}
-    result = judge_random(generate_dataset(users=150, likes_each=30), 2500, 0, changes)
+    result, truth = judge_random(generate_dataset(users=150, likes_each=30), 2500, 0, changes)
     [found] = result.to_json()["policies"]
     assert (found["verdict"], found["estimator"]) == ("worse", "ceiling")
     assert found["differences"]["snips"]["high"] > 0 > found["differences"]["ceiling"]["high"]
+    assert truth < found["estimates"]["ceiling"]["high"]
     assert any(found["assumption"] in block for block in presentation.summary(result) if type(block) is str)

@@ -96,30 +96,30 @@ def _missing_weight(evidence: Evidence, weighting: Weighting, slots: Floats) -> 
 
 
 def _ceiling(evidence: Evidence, floor: Estimate) -> Estimate:
-    """The most that the policy earns, by the pooled weights.
+    """The most that the policy earns, by the pooled weights. Its low end has to be the `floor`'s."""
+    everywhere, rounds, most = np.ones(len(evidence.sums)), evidence.rounds, evidence.reward_range[1]
+    form = _form(evidence, EARNED + Weighting.POOLED, everywhere)
+    total, squares = evidence.total(form), evidence.squares(form)
+    margin = shortfall(squares, evidence.largest_pooled * most)
+    # Each slot's rate, as a share of the largest reward, if everyone read it. The margin raises all alike.
+    rates = evidence.sums[:, EARNED + Weighting.POOLED] / rounds / most
+    value = most * evidence.readers.clicks_on(rates)
+    high = most * evidence.readers.clicks_on(rates * (1 + margin / total)) if total else margin / rounds
+    high += most * _missing_weight(evidence, Weighting.POOLED, everywhere) / rounds
+    level = Interval(value, floor.level.low, high).within(0, _most_in_a_round(evidence, everywhere, rounds))
+    logged = logged_value(evidence)
+    difference = value - logged.value
+    share = _effective_share(evidence, Weighting.POOLED, everywhere)
+    return Estimate(
+        level,
+        Interval(difference, min(floor.difference.low, difference), level.high - logged.low),
+        rounds * share / _effective_share(evidence, Weighting.LOGGED, everywhere),
+        squares**0.5 / rounds,
+    )
 
-    Rewards are raised to what they would be had nobody left the logged slate, and nobody is taken to leave
-    the policy's. All this errs upward, so the interval's low end is the `floor`'s.
-    """
-    everywhere, raised, most = (
-        np.ones(len(evidence.sums)),
-        1 / evidence.readers.reach(),
-        evidence.reward_range[1],
-    )
-    form = _form(evidence, EARNED + Weighting.POOLED, raised)
-    total = _Sum(
-        evidence.total(form),
-        form,
-        rise=_heaviest(evidence, Weighting.POOLED, raised) * most,
-        fall=0.0,
-        unseen_loss=0.0,
-        unseen_gain=_missing_weight(evidence, Weighting.POOLED, everywhere) * most,
-    )
-    own = _conclude(evidence, total, Weighting.POOLED, everywhere)
-    return own._replace(
-        level=own.level._replace(low=min(floor.level.low, own.level.low)),
-        difference=own.difference._replace(low=min(floor.difference.low, own.difference.low)),
-    )
+
+def _most_in_a_round(evidence: Evidence, slots: Floats, rounds: float) -> float:
+    return min(evidence.reward_range[1] * float(_shown(evidence) @ slots) / rounds, evidence.most_in_a_round)
 
 
 def _plain(evidence: Evidence, weighting: Weighting, slots: Floats) -> _Sum:
@@ -181,8 +181,8 @@ def _conclude(
         rise=max(own.rise, logged.fall),
         fall=max(own.fall, logged.rise),
     )
-    least, most = (end * float(_shown(evidence) @ slots) / rounds for end in evidence.reward_range)
-    most = min(most, evidence.most_in_a_round)
+    least = evidence.reward_range[0] * float(_shown(evidence) @ slots) / rounds
+    most = _most_in_a_round(evidence, slots, rounds)
     share = _effective_share(evidence, weighting, slots)
     return Estimate(
         _interval(evidence, own, rounds).within(least, most),

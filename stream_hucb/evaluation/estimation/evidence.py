@@ -62,6 +62,7 @@ class Evidence:
         self.largest_weights = np.zeros((0, len(Weighting)))
         self.largest_correction = 0.0
         self.readers = Readers()
+        self.largest_pooled = 0.0  # what one reward counts for, over all the policy's slots
         self.weightings: set[Weighting] = set(Weighting)  # those that every round had
         self._products = np.zeros((0, 0))
         self._least_reward = self._most_reward = 0.0
@@ -91,15 +92,10 @@ class Evidence:
         count, slots = rounds.rewards.shape
         self._widen(slots)
         terms = np.zeros((count, *self.sums.shape))
-        self.readers.add(rounds.weights[Weighting.LOGGED] > 0, rounds.rewards > 0)
-        named = dict(rounds.weights)
-        if rounds.exposure is not None and rounds.probabilities is not None:
-            named[Weighting.POOLED] = pooled_weights(
-                rounds.exposure, rounds.probabilities, self.readers.reach()
-            )
-        for weighting, weights in named.items():
+        for weighting, weights in rounds.weights.items():
             terms[:, :slots, WEIGHT + weighting] = weights
             terms[:, :slots, EARNED + weighting] = weights * rounds.rewards
+        self._pool(rounds, terms[:, :slots])
         correction = rounds.weights[Weighting.PREFIX] * rounds.predicted
         terms[:, :slots, ROBUST] = terms[:, :slots, EARNED + Weighting.PREFIX] - correction + rounds.expected
         running = self.sums + terms.cumsum(axis=0)
@@ -110,7 +106,7 @@ class Evidence:
         self.sums = running[-1].copy()
         self.rounds += count
         self.rewarded += int(np.count_nonzero(rounds.rewards))
-        self.weightings &= set(named)
+        self.weightings &= {*rounds.weights, *([] if rounds.exposure is None else [Weighting.POOLED])}
         self.largest_weights = np.maximum(self.largest_weights, terms[:, :, :EARNED].max(axis=0))
         self.largest_correction = max(self.largest_correction, float(correction.max()))
         self._least_reward = min(self._least_reward, float(rounds.rewards.min()))
@@ -126,6 +122,17 @@ class Evidence:
         """The sum over rounds of the form's squared deviation from its mean."""
         flat = form.ravel()
         return max(float(flat @ self._products @ flat) - self.total(form) ** 2 / self.rounds, 0.0)
+
+    def _pool(self, rounds: Rounds, terms: Floats) -> None:
+        """Fill in the POOLED terms, with each reward raised to what it would be had nobody left above it."""
+        self.readers.add(rounds.weights[Weighting.LOGGED] > 0, rounds.rewards > 0)
+        if rounds.exposure is None or rounds.probabilities is None:
+            return
+        interest = self.readers.interest()[: rounds.rewards.shape[1]]
+        weights = pooled_weights(rounds.exposure, rounds.probabilities, interest)
+        terms[:, :, WEIGHT + Weighting.POOLED] = weights.sum(axis=2)
+        terms[:, :, EARNED + Weighting.POOLED] = np.einsum("rkj,rj->rk", weights, rounds.rewards / interest)
+        self.largest_pooled = max(self.largest_pooled, float((weights.sum(axis=1) / interest).max()))
 
     def _widen(self, slots: int) -> None:
         if (more := slots - len(self.sums)) > 0:

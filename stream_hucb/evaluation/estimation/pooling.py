@@ -30,38 +30,58 @@ class Readers:
         self._shows[:, :slots] += (cases & shown).sum(axis=1)
         self._clicks[:, :slots] += (cases & clicked).sum(axis=1)
 
-    def reach(self) -> Floats:
-        """The share who read each slot. How many stay after a click shows in their further clicks."""
+    def staying(self) -> float:
+        """The share who read on after a click. It shows in their further clicks."""
         (fresh, served), (first_clicks, further_clicks) = self._shows, self._clicks
         further, if_all_stayed = (
             float(further_clicks.sum()),
             float(served @ (first_clicks / np.maximum(fresh, 1))),
         )
-        staying = further / max(if_all_stayed, further, 1)
-        reach: Floats = np.maximum(fresh + staying * served, 1) / np.maximum(fresh + served, 1)
+        return further / max(if_all_stayed, further, 1)
+
+    def reach(self) -> Floats:
+        """The share who read each slot."""
+        fresh, served = self._shows
+        reach: Floats = np.maximum(fresh + self.staying() * served, 1) / np.maximum(fresh + served, 1)
         return reach
 
+    def interest(self) -> Floats:
+        """The share of all users' interest that is left at each slot.
 
-def pooled_weights(exposure: Floats, probabilities: Floats, reach: Floats) -> Floats:
-    """Weights [round, slot]. Over a round's slots they add up, on average, to the number of slots.
+        Keen users click, and so leave, first. If keenness is spread exponentially, which is widely, it is
+        the square of the reach.
+        """
+        return self.reach() ** 2
 
-    `exposure[round, k, j]` is the judged policy's chance of putting the item of logged slot j in slot k.
+    def clicks_on(self, rates: Floats) -> float:
+        """The clicks on a slate whose slots would get these `rates` if everyone read them.
+
+        Users are taken to read it at least as far as the logged slates, or the slots of a slate that holds
+        the one wanted item would seem to hide each other.
+        """
+        reading = np.cumprod(np.append(1, 1 - (1 - self.staying()) * np.minimum(rates[:-1], 1)))
+        return float(rates @ np.maximum(reading, self.reach()))
+
+
+def pooled_weights(exposure: Floats, probabilities: Floats, interest: Floats) -> Floats:
+    """Weights [round, k, j] of logged slot j for the policy's slot k. Their sum over j averages 1.
+
+    `exposure[round, k, j]` is the policy's chance of putting the item of logged slot j in slot k.
     `probabilities` are the logged ones, each given the slots above.
     """
-    drawn_at = _shares(reach[: exposure.shape[1]])
+    drawn_at = _shares(interest)
     seen_above = drawn_at[:, ::-1].cumsum(axis=1)[:, ::-1] - drawn_at
-    drawn, seen = (np.einsum("rkj,kj->rj", exposure, shares) for shares in (drawn_at, seen_above))
-    weights: Floats = drawn / probabilities + seen
+    weights: Floats = exposure * (drawn_at / probabilities[:, None] + seen_above)
     return weights
 
 
-def _shares(reach: Floats) -> Floats:
+def _shares(interest: Floats) -> Floats:
     """How much of the policy's slot k is judged at logged slot j ≤ k.
 
-    Each logged slot carries a load in proportion to its readers, which gives the least variance. So where
-    nobody leaves, each slot is judged at its own position.
+    Each logged slot carries a load in proportion to the interest left there, which gives the least variance.
+    So where nobody leaves, each slot is judged at its own position.
     """
-    falling = np.minimum.accumulate(reach)
-    edges = np.concatenate([[0], falling.cumsum()]) * len(reach) / falling.sum()
-    shares: Floats = np.tril(np.diff(np.clip(edges - np.arange(len(reach))[:, None], 0, 1)))
+    slots, falling = len(interest), np.minimum.accumulate(interest)
+    edges = np.append(0, falling.cumsum()) * slots / falling.sum()
+    shares: Floats = np.tril(np.diff(np.clip(edges - np.arange(slots)[:, None], 0, 1)))
     return shares

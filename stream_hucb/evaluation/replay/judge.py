@@ -16,7 +16,8 @@ from stream_hucb.feedback import Closed
 from stream_hucb.kernels.jit import Floats
 from stream_hucb.ranking.draw import Slates
 
-_SLOTS_PER_CHUNK = 2048
+# A chunk's arrays have a cell for each round and each pair of slots of its longest slate.
+_ROUNDS_PER_CHUNK, _CELLS_PER_CHUNK = 2048, 50_000
 _MARGINAL_DRAWS = 4
 # Smaller probabilities could overflow a sum of squared weights, and say no more than this one.
 _HEAVIEST = 1e100
@@ -43,6 +44,7 @@ class Judge(Learner):
         # Not the processor's randomness: with the logger's seed, that would repeat the logger's draws.
         self._random = random.Random(f"replay {config.seed}")
         self._model = RewardModel()
+        self._chunk_rounds = _ROUNDS_PER_CHUNK
         self._timestamps: list[int] = []
         self._cells: list[float] = []  # row after row
         self._exposures: dict[int, Floats] = {}  # of the rounds with several slots; see `pooled_weights`
@@ -52,6 +54,10 @@ class Judge(Learner):
             if self._floor is None:
                 super().meet(logged)
             return
+        if (slots := len(logged.items)) > 1:
+            self._chunk_rounds = min(self._chunk_rounds, max(_CELLS_PER_CHUNK // slots**2, 64))
+        if len(self._timestamps) >= self._chunk_rounds:
+            self._add_to_evidence()
         request = self.request_of(logged)
         slates = self.distribution(logged, request)
         weigh = self._weigh_prefixes if logged.conditional else self._weigh_positions
@@ -72,8 +78,6 @@ class Judge(Learner):
             self._cells += row
         self.certain_rounds += min(logged.conditional or logged.marginal or ()) == 1
         self._timestamps.append(logged.at)
-        if len(self._cells) >= _SLOTS_PER_CHUNK * _COLUMNS:
-            self._add_to_evidence()
 
     def notice(self, notice: Notice) -> None:
         if self._floor is None or notice.request_id in self._lessons:

@@ -19,7 +19,7 @@ ASSUMPTIONS = {
     "position_ips": "what an item earns depends on its position, and not on the other items",
     "ceiling": (
         "an item earns no more in a lower slot than in a higher one, that other items matter only in that "
-        "a user may leave after clicking one, and that users who read on are like those who left"
+        "a user may leave after clicking one, and that users are not extremely unequal in keenness"
     ),
 }
 
