@@ -13,9 +13,14 @@ import polars as pl
 
 from stream_hucb.events.fields import MAX_ID_LENGTH
 
-_NULLS = r"NULL null Null (null) [NULL] \N None none NONE nil undefined NaN nan NAN NaT N/A n/a #N/A <NA>"
+_NULLS = r"NULL null Null (null) [NULL] \N \\N None none NONE nil undefined NaN nan NAN NaT N/A n/a #N/A <NA>"
 _SPREADSHEET_ERRORS = ["#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#ERROR!"]
-TRUTH = dict.fromkeys(("true", "t", "yes", "y"), 1.0) | dict.fromkeys(("false", "f", "no", "n"), 0.0)
+# A spreadsheet writes its truth values in its own language.
+_YES, _NO = (
+    "true t yes y wahr vrai verdadero like liked up",
+    "false f no n falsch faux falso dislike disliked down",
+)
+TRUTH = dict.fromkeys(_YES.split(), 1.0) | dict.fromkeys(_NO.split(), 0.0)
 EXPONENT = r"^\d(?:[.,]\d+)?[eE]\+\d+$"
 
 _DECORATION = r"[\s'\u2019$€£¥₹%()]|\b(?:USD|EUR|GBP|CHF|JPY)\b"
@@ -35,7 +40,7 @@ class AmbiguousError(Exception):
 
 def without_nulls(text: pl.Series) -> pl.Series:
     """Blanks and the words for "no value" become null. NA is a value among codes such as EU and APAC."""
-    text = text.set(text.is_in(["", *_NULLS.split()]).fill_null(False), None)
+    text = text.set(text.is_in(["", "(not set)", *_NULLS.split()]).fill_null(False), None)
     is_na = text.eq_missing("NA")
     if is_na.any() and (is_na.all() or not text.str.contains("^[A-Z]{2,5}$").all()):
         return text.set(is_na, None)

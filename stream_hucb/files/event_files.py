@@ -4,15 +4,15 @@ import io
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, cast, get_args
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError, create_model
 
 from stream_hucb.config import Config
 from stream_hucb.errors import describe
 from stream_hucb.events.fields import Id, Timestamp
 from stream_hucb.events.mapping import EXPORTED, Mapper
-from stream_hucb.events.models import Decision, Edge, Event, Node, Outcome, Output, Rejected, Tick
+from stream_hucb.events.models import Decision, Event, Outcome, Output, Rejected, Tick
 from stream_hucb.events.parsing import parse_event, reject
 from stream_hucb.files.records import records_in
 from stream_hucb.files.sources import Source, kind_of, name_of, opened, split_hints, split_types
@@ -80,7 +80,8 @@ def read_records(
             # An export derives its outcomes and rejections from the impressions and clicks beside them.
             derived = has_impressions and kind != "decision" and EXPORTED in record
             events = (_parse_output(record),) if outputs and not derived else ()
-        elif outputs and EXPORTED in record and kind in ("tick", "node", "edge"):
+        elif outputs and EXPORTED in record and type(kind) is str and kind in EXPORTED_MODELS:
+            has_impressions = has_impressions or kind == "impression"
             events = (_parse_exported(record),)
         else:
             has_impressions = has_impressions or kind == "impression"
@@ -100,18 +101,15 @@ class ExportedTick(Tick):
     worker_timestamp: int | None = None
 
 
-class ExportedNode(Node):
-    journal_position: int
+def _exported(model: type[Event]) -> type[Event]:
+    """The event with its place in the journal, and its own time where the export gave it the worker's."""
+    added: dict[str, Any] = {EXPORTED: (int, ...), "event_timestamp": (int | None, None)}
+    return create_model(f"Exported{model.__name__}", __base__=model, **added)
 
 
-class ExportedEdge(Edge):
-    journal_position: int
-
-
-EXPORTED_MODELS: dict[str, type[Tick | Node | Edge]] = {
-    "tick": ExportedTick,
-    "node": ExportedNode,
-    "edge": ExportedEdge,
+EXPORTED_MODELS: dict[str, type[Event]] = {
+    model.model_fields["type"].default: ExportedTick if model is Tick else _exported(model)
+    for model in get_args(Event)
 }
 
 

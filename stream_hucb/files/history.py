@@ -18,6 +18,7 @@ from stream_hucb.files.tables import Table
 FIELDS = ("user_id", "session_id", "item_id", "timestamp", "kind", "value", "event_id")
 _IN_ORDER = list(Interaction.model_fields)[1:]
 _OF_CHOICES = {"probability", "marginal_probability", "candidates"}
+_REJECTIONS = "(?i)^(disliked?|thumbs?.?down|not.?interested|hide)$"
 _AMOUNTS = ("value", "rating", "reward", "weight")
 
 
@@ -76,7 +77,7 @@ def require_no_flag(table: Table) -> None:
     """A column of yes and no under a name that we do not know may say which rows were clicked."""
     for place in () if "reward" in (*table.places, *table.hints) else table.free():
         values = table.text(place).head(100_000).drop_nulls().unique().str.to_lowercase()
-        if values.len() and values.is_in([*TRUTH, "0", "1", "0.0", "1.0"]).all():
+        if values.len() and values.is_in([*TRUTH, "-1", "0", "1", "0.0", "1.0"]).all():
             heading = table.headings[place]
             raise table.error(
                 f"no reward column, but {heading} may be one. If it says which rows were clicked, give "
@@ -110,7 +111,7 @@ def history_of(table: Table) -> History:
         item_id=table.items(),
         timestamp=_times(table),
         kind=kind.fill_null("view").replace("interaction", "view"),
-        value=value.fill_null(1.0),
+        value=value.fill_null(1.0 - 2 * kind.str.contains(_REJECTIONS).fill_null(False).cast(pl.Float64)),
         event_id=table.ids("event_id"),
         reward=table.numbers("reward").fill_null(0 if "reward" in table.places else 1),
     )

@@ -113,6 +113,11 @@ def _unpacked(data: bytes, codec: bytes) -> bytes:
 
         _within_limit(cramjam.snappy.decompress_raw_len(data[:-_CHECKSUM_BYTES]))
         return bytes(cramjam.snappy.decompress_raw(data[:-_CHECKSUM_BYTES]))
+    if codec == b"lz4":  # not in Avro's specification, but fastavro writes it
+        import cramjam
+
+        _within_limit(int.from_bytes(data[:4], "little"))
+        return bytes(cramjam.lz4.decompress_block(data))
     if codec in _DECOMPRESSORS:
         data = _DECOMPRESSORS[codec]().decompress(data, _MAX_BLOCK_BYTES + 1)
         _within_limit(len(data))

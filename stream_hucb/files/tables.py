@@ -17,6 +17,7 @@ from stream_hucb.files.sources import Source, name_of, opened
 from stream_hucb.files.times import times
 
 _ABSENT = "none"
+_NOBODY = ["anonymous", "Anonymous", "guest", "Guest", "unknown", "Unknown", "-"]
 _TOTALS = ("total", "totals", "grandtotal", "sum")
 _MOST_NAMED, _SAMPLE_ROWS = 12, 1000
 
@@ -52,9 +53,16 @@ class Table:
         self.headings = self.first_row if self.has_header else numbers
         self.names = [column_name(heading) for heading in self.headings]
         self._rows = self._grid.slice(int(self.has_header))
-        if self.has_header and len(self.headings) > 1:  # files that were joined repeat their header
-            same = (pl.col(str(place)).eq_missing(self._grid[0, place + 2]) for place in range(len(numbers)))
-            self._rows = self._rows.filter(~pl.all_horizontal(same))
+        if (
+            self.has_header and self.separator and len(self.headings) > 1
+        ):  # files that were joined repeat their header
+            same = (
+                pl.col(str(place)).eq_missing(self._grid[0, place + 2]) for place in range(1, len(numbers))
+            )
+            starts = (
+                pl.col("0").str.ends_with(self.first_row[0]).fill_null(False)
+            )  # after any byte-order mark
+            self._rows = self._rows.filter(~pl.all_horizontal(starts, *same))
         self.lines, self._faults = self._rows["line"], self._rows["fault"]
         last = [(cell or "").strip().lower() for row in self._rows.tail(1).rows() for cell in row[2:]]
         if "" in last and "".join(filter(str.isalpha, "".join(last))) in _TOTALS:
@@ -155,14 +163,19 @@ class Table:
             return pl.repeat(None, self._rows.height, dtype=pl.String, eager=True)
         if place not in self._texts:
             stripped = self._rows[str(place)].str.strip_chars(" \t\n\xa0\x00\u200b\ufeff")
-            self._texts[place] = cells.without_nulls(stripped.str.normalize("NFC"))
+            if (stripped.str.len_bytes() > stripped.str.len_chars()).any():
+                stripped = stripped.str.normalize("NFC")  # macOS stores accents apart from their letters
+            self._texts[place] = cells.without_nulls(stripped)
         return self._texts[place]
 
     def ids(self, ours: str, needed: bool = False) -> pl.Series:
         if ours not in self.places:
             return self.text(ours)
         complaint = "is too long for an id, or a spreadsheet has spoilt it"
-        return self._checked(ours, cells.ids(self.text(ours)), complaint, needed)
+        found = self._checked(ours, cells.ids(self.text(ours)), complaint, needed)
+        if ours == "user_id" and not needed:
+            return found.set(found.is_in(_NOBODY).fill_null(False), None)
+        return found
 
     def items(self) -> pl.Series:
         """The item of each row. A cell that joins several, such as a basket, is not taken for one."""

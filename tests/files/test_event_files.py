@@ -8,7 +8,7 @@ import pytest
 from stream_hucb import Config
 from stream_hucb.errors import UserError
 from stream_hucb.events.fields import MAX_EVENT_BYTES
-from stream_hucb.files.event_files import read_events
+from stream_hucb.files.event_files import read_events, read_records
 
 TICK = b'{"type": "tick", "timestamp": 1}\n'
 
@@ -184,6 +184,13 @@ def test_a_file_that_is_one_array_of_events(tmp_path):
     assert [event.type for event in read(tmp_path / "events.json")] == ["tick", "tick"]
 
 
+def test_an_exported_event_keeps_its_place_and_its_own_time_for_a_replay():
+    line = b'{"type": "click", "request_id": "r", "item_id": "a", "timestamp": 9, "event_timestamp": 7, '
+    file = io.BufferedReader(io.BytesIO(line + b'"journal_position": 3}'))
+    [click] = read_records(file, "export", Config(), outputs=True)
+    assert (click.timestamp, click.event_timestamp, click.journal_position) == (9, 7, 3)
+
+
 def avro_file(notes, **options):
     fields = {"type": "string", "timestamp": "long", "note": "string"}
     schema = {"type": "record", "name": "r", "fields": [{"name": k, "type": v} for k, v in fields.items()]}
@@ -194,7 +201,7 @@ def avro_file(notes, **options):
     return file.getvalue()
 
 
-@pytest.mark.parametrize("codec", ["null", "deflate", "snappy", "bzip2", "xz", "zstandard"])
+@pytest.mark.parametrize("codec", ["null", "deflate", "snappy", "bzip2", "xz", "lz4", "zstandard"])
 def test_avro_in_each_codec_with_large_blocks_and_a_binary_header(codec):
     data = avro_file(
         ["x" * 600_000, "", "x" * 600_000], codec=codec, sync_interval=10**7, metadata={"sum": "ABCD"}

@@ -81,9 +81,19 @@ def test_without_times_it_is_as_old_as_its_import_and_keeps_its_order(tmp_path):
 
 
 def test_rows_of_nobody_are_not_one_user(tmp_path):
-    frame = read_history(saved(tmp_path, "user,item\nNULL,a\n\\N,b\n,c\nu,d\n")).frame
+    frame = read_history(saved(tmp_path, "user,item\nNULL,a\n\\N,b\nguest,c\nu,d\n")).frame
     assert frame["user_id"].to_list() == [None, None, None, "u"]
     assert frame["session_id"].drop_nulls().n_unique() == 3
+
+
+def test_a_dislike_with_no_value_is_a_rejection(tmp_path):
+    frame = read_history(saved(tmp_path, "user,item,action\nu,a,like\nu,b,dislike\nu,c,\n")).frame
+    assert frame.select("kind", "value").rows() == [("like", 1), ("dislike", -1), ("view", 1)]
+
+
+def test_files_that_were_joined_with_their_headers(tmp_path):
+    history = read_history(saved(tmp_path, "\ufeffuser,item\nu,a\n" * 2))
+    assert (history.frame["item_id"].to_list(), history.rejected) == (["a", "a"], [])
 
 
 def test_a_file_with_no_header_is_read_by_numbers(tmp_path):

@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import IO
 
 from stream_hucb.evaluation.logs.health import Health
-from stream_hucb.events import Click, Decision, Event, Impression, Interaction, Outcome, Output, Request
+from stream_hucb.events import Decision, Event, Outcome, Output
 
 _REACH = 1024
 _RUN = 20_000
@@ -18,7 +18,7 @@ _BLOCK = 64
 Record = Event | Decision | Outcome
 Timed = tuple[int, Record]
 _time = itemgetter(0)
-_SELF_DATED = frozenset((Request, Decision, Impression, Click, Outcome, Interaction))
+_SELF_DATED = frozenset(("request", "decision", "impression", "click", "outcome", "interaction"))
 
 
 class FarOutOfOrder(Exception):
@@ -29,7 +29,7 @@ def timed(records: Iterable[Event | Output], health: Health) -> Iterator[Timed]:
     """A graph event is dated no earlier than the tick before it, which is when it became known."""
     clock = 0
     for record in records:
-        if type(record) in _SELF_DATED:
+        if record.type in _SELF_DATED:
             yield record.timestamp, record  # type: ignore[misc,union-attr]
         elif record.type == "rejected":
             health.reject(record)

@@ -16,6 +16,7 @@ _BLOCK = 2048
 _BLOCKS_BETWEEN_TICKS = 16
 # A jump in time counts only if this many clients come after it; a jump of years takes more.
 _JUMP_MS, _WITNESSES, _LONG_JUMP_MS, _LONG_WITNESSES = 1_800_000, 2, 365 * 86_400_000, 8
+_MARKS_OF_AN_EXPORT = [EXPORTED_MODELS[kind] for kind in ("tick", "node", "edge")]
 _time, _record = itemgetter(0), itemgetter(1)
 
 
@@ -34,7 +35,7 @@ def _stretches(events: Iterator[Timed], window_seconds: float) -> Iterator[Itera
         if Tick in kinds:
             ticks += list(map(type, records)).count(Tick)
             trusted_blocks = _BLOCKS_BETWEEN_TICKS if ticks > 1 else 0  # a lone tick only sets the clock
-        if not kinds.isdisjoint(EXPORTED_MODELS.values()):
+        if not kinds.isdisjoint(_MARKS_OF_AN_EXPORT):
             yield chain(records, map(_record, events))
         elif trusted_blocks:
             trusted_blocks -= 1
