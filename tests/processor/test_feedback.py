@@ -1,10 +1,13 @@
+import io
 from itertools import permutations
 
 import pytest
 
 from stream_hucb import Processor
 from stream_hucb.feedback.ticks import with_ticks
+from stream_hucb.storage import snapshot
 from stream_hucb.storage.entries import Progressed
+from stream_hucb.storage.values import pieces_of
 from tests.driver import T0, Driver, click, edge, impression, node, of_type, processor, request, tick
 
 YEAR_2099 = 72 * 365 * 86_400
@@ -16,6 +19,11 @@ def rewards(outputs):
 
 def reasons(outputs):
     return [rejected.reason for rejected in of_type("rejected", outputs)]
+
+
+def contents(played):
+    """All the bytes of a snapshot, uncompressed."""
+    return b"".join(pieces_of(list(snapshot.read(io.BytesIO(played.snapshot())))))
 
 
 def from_a_file(events):
@@ -221,7 +229,7 @@ def test_an_erased_user_is_gone_and_stays_gone(kind):
     for events in ([], [*late, tick(1000)]):
         played = Processor.restore(played.snapshot())
         assert of_type("outcome", played.process(events)) == []
-        assert name not in repr(played._state.state())
+        assert name.encode() not in contents(played)
         assert played.open_windows == played.graph.edges.count(0) == 0
     assert Driver(played).scores(name, "ab") == Driver(played).scores("stranger", "ab")
 
@@ -269,3 +277,41 @@ def test_an_erased_users_request_stays_closed_through_the_next_tick(earlier):
     played.process([*earlier, request(1, "u", candidates=["a"]), node("user:u", 1, deleted=True), tick(2)])
     outputs = played.process([impression(1, "a", 3), click(1, "a", 3), tick(100)])
     assert [output.reason for output in outputs] == ["late_impression", "late_click"]
+
+
+def test_an_impression_that_reaches_the_journal_before_our_decision_is_ours():
+    played = processor()
+    [decision], entries = played.handle([request(1, candidates=list("abc"))])
+    played.process([impression(1, decision.items)])
+    played.apply(entries)
+    [outcome] = played.process([tick(100)])
+    assert (outcome.probabilities, outcome.user_id) == (decision.probabilities, "u")
+
+
+def test_a_late_click_still_keeps_its_item_from_that_user():
+    played = processor(settings={"catalogue": {"exclude_clicked": True}})
+    outputs = played.process([impression(1, "a", user_id="u"), tick(90), click(1, "a", 95)])
+    assert reasons(outputs) == ["late_click"]
+    decisions = played.process(request(user, user, 96, candidates=["a", "b"], k=2) for user in "uv")
+    assert [sorted(decision.items) for decision in decisions] == [["b"], ["a", "b"]]
+
+
+def test_a_worker_that_holds_impressions_back_at_the_cap_loses_no_probability():
+    played, waiting, closed = processor("popularity", feedback={"max_open_windows": 50}), [], []
+    for second in range(200):
+        on_kafka(played, second, request(second, candidates=["a"]))
+        waiting.append(impression(second, "a"))
+        complete = ["clicks-0", "clicks-1"]
+        if played.open_windows < 50:
+            on_kafka(played, second, *waiting)
+            waiting, complete = [], [*complete, "impressions-0"]
+        closed += played.apply([progress(second, *complete)])
+    assert len(closed) > 100
+    assert {slate.probabilities for slate in closed} == {(1,)}
+    assert played.counts["evicted_decisions"] == 0
+
+
+def test_decisions_that_the_cap_pushes_out_are_counted():
+    played = processor(feedback={"max_open_windows": 2})
+    played.process(request(number, candidates=["a"]) for number in range(5))
+    assert played.counts["evicted_decisions"] == 3
