@@ -118,17 +118,19 @@ def _records(records: Iterator[tuple[int, Any]]) -> pl.DataFrame:
         rows = [row if type(row) is dict else {} for row in found]
         faults = [None if type(row) is dict else getattr(row, "detail", "not an object") for row in found]
         columns = {
-            f" {key}": pl.Series([_as_text(row.get(key)) for row in rows], dtype=pl.String)
+            f" {key}": _column([row.get(key) for row in rows])
             for key in dict.fromkeys(chain.from_iterable(rows))
         }
         blocks.append(pl.DataFrame({"line": lines, "fault": pl.Series(faults, dtype=pl.String)} | columns))
     return pl.concat(blocks, how="diagonal")
 
 
-def _as_text(value: Any) -> str | None:
-    if value is None or type(value) is str:
-        return value
-    return json.dumps(value, default=str) if isinstance(value, list | dict) else str(value)
+def _column(values: list[Any]) -> pl.Series:
+    def as_text(value: Any) -> str:
+        return json.dumps(value, default=str) if type(value) in (list, dict) else str(value)
+
+    write = str if {list, dict}.isdisjoint(map(type, values)) else as_text
+    return pl.Series([None if value is None else write(value) for value in values], dtype=pl.String)
 
 
 def _parquet(file: io.BufferedReader, name: str) -> pl.DataFrame:
@@ -136,7 +138,7 @@ def _parquet(file: io.BufferedReader, name: str) -> pl.DataFrame:
         if isinstance(column.dtype, pl.Datetime):
             return column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         if column.dtype.is_nested():
-            return pl.Series(map(_as_text, column.to_list()), dtype=pl.String)
+            return _column(column.to_list())
         return column
 
     try:

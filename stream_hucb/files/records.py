@@ -63,27 +63,24 @@ def _json_lines(file: IO[bytes], name: str) -> Iterator[tuple[int, Any]]:
 
 def _avro_records(file: io.BufferedReader, name: str) -> Iterator[tuple[int, Any]]:
     """Each record with its number. One that is too large ends the file, since nothing marks the next."""
-    import fastavro
-
-    from stream_hucb.events.avro_reading import parse_schema
-
-    def read(source: IO[bytes], schema: Any) -> Any:
-        return fastavro.schemaless_reader(source, schema, None, handle_unicode_errors="replace")
+    from stream_hucb.events.avro_reading import parse_schema, read_record
 
     number = 0
     try:
         file.read(_MAGIC_BYTES)
-        header = read(file, {"type": "map", "values": "bytes"})  # fastavro's own reader wants text here
+        header = read_record(
+            file, {"type": "map", "values": "bytes"}
+        )  # fastavro's own reader wants text here
         schema = parse_schema(header["avro.schema"])
         sync = file.read(_SYNC_BYTES)
         while file.peek(1):
-            count, size = read(file, "long"), read(file, "long")
+            count, size = read_record(file, "long"), read_record(file, "long")
             block = _unpacked(file.read(_within_limit(size)), header.get("avro.codec", b"null"))
             if file.read(_SYNC_BYTES) != sync or count > len(block):
                 raise ValueError("a block does not end where it should")
             records = io.BytesIO(block)
             for _ in range(count):
-                record = _record(records, block, lambda source: read(source, schema))
+                record = _record(records, block, lambda source: read_record(source, schema))
                 number += 1
                 yield number, record
     except UserError as error:
@@ -100,7 +97,7 @@ def _record(records: io.BytesIO, block: bytes, read: Callable[[IO[bytes]], Any])
         window = io.BytesIO(block[start : start + size])
         try:
             record = read(window)
-        except EOFError, IndexError, ValueError:
+        except ValueError:
             continue
         records.seek(start + window.tell())
         return record
