@@ -35,7 +35,9 @@ def inspect(
         facts["user"] = {
             "neighbours": _neighbours(processor, "user", user),
             "path_weights": processor.path_weights(user),
-            "latest_items": processor.graph.history(user)[:_LATEST_ITEMS],
+            "latest_items": list(dict.fromkeys(act.item_id for act in processor.history(user)))[
+                :_LATEST_ITEMS
+            ],
         }
     if item is not None:
         facts["item"] = {"neighbours": _neighbours(processor, "item", item)}

@@ -40,7 +40,7 @@ def simulate(
     data: Annotated[
         Path | None, Option(exists=True, file_okay=False, help="A public data set's folder.")
     ] = None,
-    likes: Annotated[Path | None, Option(exists=True, dir_okay=False, help="Your users and items.")] = None,
+    likes: Annotated[Path | None, Option(dir_okay=False, help="Your users and items.")] = None,
     graph: Annotated[
         list[str] | None, Option(metavar="FILE", help="Your edges, as events or a table; repeat for more.")
     ] = None,

@@ -22,6 +22,8 @@ PolicyKind = Literal[
 ]
 POLICY_KINDS: tuple[str, ...] = get_args(PolicyKind)
 
+MOST_HISTORY = 10_000
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Scale = Annotated[float, Field(ge=0, le=1e3)]
 Ridge = Annotated[float, Field(ge=1e-3, le=1e6)]
@@ -84,7 +86,7 @@ class PolicySettings(Section):
 class GraphSettings(Section):
     neighbours: int = Field(20, ge=1, le=1000)
     fan_out: int = Field(256, ge=1, le=100_000)
-    history: int = Field(200, ge=1, le=10_000)
+    history: int = Field(200, ge=1, le=MOST_HISTORY)
 
 
 class FeedbackSettings(Section):
@@ -97,6 +99,10 @@ class FeedbackSettings(Section):
 
 
 class CatalogueSettings(Section):
-    shortlist: int = Field(200, ge=10, le=10_000)
+    shortlist: int = Field(150, ge=10, le=10_000)
     exclude_clicked: bool = False
     max_shows: int | None = Field(None, ge=1, le=1_000_000)
+
+
+class SessionSettings(Section):
+    idle_seconds: Seconds = 86_400

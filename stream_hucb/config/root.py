@@ -6,7 +6,13 @@ from typing import Any, Self
 from pydantic import Field, ValidationError, model_validator
 
 from stream_hucb.config.base import Section
-from stream_hucb.config.core import CatalogueSettings, FeedbackSettings, GraphSettings, PolicySettings
+from stream_hucb.config.core import (
+    CatalogueSettings,
+    FeedbackSettings,
+    GraphSettings,
+    PolicySettings,
+    SessionSettings,
+)
 from stream_hucb.config.http import HttpSettings
 from stream_hucb.config.inputs import InputSettings, check_topics_are_apart
 from stream_hucb.config.kafka import KafkaSettings
@@ -14,7 +20,7 @@ from stream_hucb.config.surfaces import SurfaceSettings
 from stream_hucb.config.worker import WorkerSettings
 from stream_hucb.errors import UserError, describe
 
-_PROCESSOR_SECTIONS = {"seed", "policy", "graph", "feedback", "catalogue"}
+_PROCESSOR_SECTIONS = {"seed", "policy", "graph", "feedback", "catalogue", "sessions"}
 
 # `apply` never reads these, so workers may differ in them.
 _DECISION_ONLY = {
@@ -32,6 +38,7 @@ class Config(Section):
     graph: GraphSettings = GraphSettings()
     feedback: FeedbackSettings = FeedbackSettings()
     catalogue: CatalogueSettings = CatalogueSettings()
+    sessions: SessionSettings = SessionSettings()
     surfaces: dict[str, SurfaceSettings] = Field(default_factory=dict)
     http: HttpSettings = HttpSettings()
     kafka: KafkaSettings = KafkaSettings()

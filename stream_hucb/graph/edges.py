@@ -153,18 +153,6 @@ def _remove(edges: EdgeArrays, relation: int, source: int, target: int, time: in
 
 
 @entry_point
-def _oldest_beyond(edges: EdgeArrays, relation: int, node: int, most: int) -> int:
-    start, end = span(edges, relation, node)
-    if end - start <= most:
-        return -1
-    oldest = start
-    for index in range(start, end):
-        if edges.times[index] < edges.times[oldest]:
-            oldest = index
-    return int(edges.targets[oldest])
-
-
-@entry_point
 def _degree(edges: EdgeArrays, relation: int, node: int) -> int:
     start, end = span(edges, relation, node)
     return end - start
@@ -225,10 +213,6 @@ class Edges:
 
     def remove(self, relation: int, source: int, target: int, time: int) -> bool:
         return _remove(self.store.data, relation, source, target, time)
-
-    def oldest_beyond(self, relation: int, node: int, most: int) -> int:
-        """The target of the node's oldest edge if it has more than `most`, else -1."""
-        return _oldest_beyond(self.store.data, relation, node, most)
 
     def degree(self, relation: int, node: int) -> int:
         return _degree(self.store.data, relation, node)

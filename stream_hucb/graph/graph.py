@@ -25,9 +25,7 @@ from stream_hucb.graph.properties import Properties, Value, attribute_ids
 from stream_hucb.kernels.hashing import text_key
 from stream_hucb.kernels.jit import Ints
 from stream_hucb.storage.entries import EdgeChanged, NodeChanged
-from stream_hucb.storage.migrations.graph import from_format_1
 
-USER_TO_ITEM, ITEM_TO_USER = range(2)
 MOST_UNUSED_EDGE_TYPES = 32
 _REMEMBERED_EDGE_DELETIONS = 1_000_000
 _COUNTED_EDGE_TYPES = 100
@@ -41,7 +39,7 @@ def unit_length(features: Sequence[float]) -> list[float]:
 
 class Graph:
     def __init__(self, config: Config) -> None:
-        self._seed, self._history = config.seed, config.graph.history
+        self._seed = config.seed
         self.nodes = {name: Nodes(config.policy.feature_dimensions, config.seed) for name in PRINCIPALS}
         self.users, self.items = self.nodes[USER], self.nodes[ITEM]
         self._add_types(*pairs_of(config))
@@ -225,7 +223,7 @@ class Graph:
         data = nodes.store.data
         if change.features is not None and time >= data.features_at[row]:
             data.features[row, : len(change.features)] = unit_length(change.features)
-            data.features_at[row] = time
+            data.lengths[row], data.features_at[row] = math.hypot(*change.features), time
             if node_type == ITEM and row not in nodes.kept:
                 self.touched_items.append(row)
         if change.properties:
@@ -257,10 +255,8 @@ class Graph:
     # Edges
 
     def change_edge(self, change: EdgeChanged) -> bool:
-        """Returns whether the graph changed."""
+        """Returns whether the graph changed. An edge between a user and an item goes to `edge_ends`."""
         pair = (change.source_type, change.target_type)
-        if pair in HISTORIES:
-            return self._change_history(change)
         if pair not in self._walked and not self._admit_unused(pair, change):
             return False
         if (ends := self._ends(change)) is None:
@@ -351,28 +347,6 @@ class Graph:
         if self.walks_histories:
             self._links.remove((USER, ITEM), user, item, ANY_TIME, lightly=True)
 
-    def _change_history(self, change: EdgeChanged) -> bool:
-        if (ends := self.edge_ends(change)) is None:
-            return False
-        if change.deleted:
-            return self._links.remove((USER, ITEM), *ends, change.timestamp)
-        return self._remember(*ends, max(change.weight, _LEAST_WEIGHT), change.timestamp, False)
-
-    def add_click(self, user: int, item: int, time: int) -> None:
-        self._remember(user, item, 1.0, time, True)
-
-    def _remember(self, user: int, item: int, weight: float, time: int, lightly: bool) -> bool:
-        changed = self._links.put((USER, ITEM), user, item, weight, time, lightly)
-        if changed and (oldest := self.edges.oldest_beyond(USER_TO_ITEM, user, self._history)) >= 0:
-            self._links.remove((USER, ITEM), user, oldest, ANY_TIME, lightly)
-        return changed
-
-    def history(self, user_id: str) -> list[str]:
-        """The items that the user clicked or has an edge to, latest first, mostly."""
-        user = self.users.find(user_id)
-        rows = self.edges.targets(USER_TO_ITEM, user) if user >= 0 else []
-        return [self.items.names[row] for row in reversed(rows)]
-
     # Reading and saving
 
     def neighbours(self, node_type: str, name: str) -> dict[str, dict[str, float]]:
@@ -399,8 +373,6 @@ class Graph:
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Fill a blank graph that has the same meta-paths."""
-        if "expiry" not in state:
-            state, _ = from_format_1(state, [path.name for path in self.similarity.paths], True)
         for node_type, saved in state["nodes"].items():
             self._add_types((node_type, node_type))
             self.nodes[node_type].restore(saved)

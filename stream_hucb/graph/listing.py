@@ -28,7 +28,7 @@ def _nodes(graph: Graph, node_type: str, feature_dimensions: int) -> Iterator[No
     nodes = graph.nodes[node_type]
     data = nodes.store.data
     for name, row in _living(nodes):
-        features = data.features[row, :feature_dimensions].tolist()
+        features = (data.features[row, :feature_dimensions] * data.lengths[row]).tolist()
         features_at = int(data.features_at[row]) if any(features) else None
         said: dict[int, dict[str, Value | None]] = {int(data.changed_at[row]): {}}
         if features_at is not None:

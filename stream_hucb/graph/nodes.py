@@ -29,6 +29,7 @@ def is_session_name(name: str) -> bool:
 
 class NodeArrays(NamedTuple):
     features: Singles  # at unit length and padded, or zero
+    lengths: Singles  # the length that the features had as they were given
     keys: Ints  # from the seed and the id: the source of a node's random vectors
     alive: Flags
     changed_at: Longs  # the timestamp of the latest node event
@@ -50,6 +51,7 @@ class Nodes:
         self._free: list[int] = []  # a heap
         arrays = NodeArrays(
             features=np.zeros((0, padded(feature_dimensions)), np.float32),
+            lengths=np.zeros(0, np.float32),
             keys=np.zeros(0, np.int32),
             alive=np.zeros(0, np.uint8),
             changed_at=np.zeros(0, np.int64),
@@ -108,7 +110,9 @@ class Nodes:
             self.index.forget(self.names[row])
         self.names[row] = ""
         self.kept.discard(row)
-        data.features[row] = data.keys[row] = data.changed_at[row] = data.features_at[row] = 0
+        data.features[row] = data.lengths[row] = data.keys[row] = data.changed_at[row] = data.features_at[
+            row
+        ] = 0
 
     def free(self, row: int) -> None:
         heapq.heappush(self._free, row)
@@ -121,7 +125,7 @@ class Nodes:
         data.alive[row], data.live[place], data.places[last] = 0, last, place
 
     def _per_row(self) -> dict[str, Any]:
-        fields = ("features", "changed_at", "features_at")
+        fields = ("features", "lengths", "changed_at", "features_at")
         return {field: getattr(self.store.data, field)[: len(self)] for field in fields}
 
     def state(self) -> dict[str, Any]:

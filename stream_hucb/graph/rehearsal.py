@@ -14,5 +14,4 @@ def rehearse() -> Graph:
         graph.similarity.finish()
     graph.items.find("a")
     graph.items.find_all(["a"])
-    graph.add_click(graph.row("user", "a"), 0, 0)
     return graph

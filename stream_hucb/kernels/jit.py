@@ -1,4 +1,4 @@
-"""Two decorators over Numba.
+"""A few decorators over Numba.
 
 Kernels allocate nothing and count no references: they work in the arrays that they are given, which makes
 a call from Python cost a fraction of a microsecond.
@@ -40,6 +40,11 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
 def inlined[F: Callable[..., Any]](function: F) -> F:
     """A small `kernel` in a hot loop, where passing its tuples of arrays would cost more than its work."""
     return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def view[F: Callable[..., Any]](function: F) -> F:
+    """An `inlined` kernel that returns part of an array, which Numba allows only if it counts references."""
+    return cast(F, register_jitable(forceinline=True, **_OPTIONS | {"_nrt": True})(function))
 
 
 def entry_point[F: Callable[..., Any]](function: F) -> F:

@@ -102,6 +102,17 @@ def _add_scaled(_: Any, target: Any, source: Any, scale: Any) -> Any:
     return types.void(target, source, scale), emit
 
 
+def _clear(_: Any, target: Any) -> Any:
+    """target = 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = _Lanes(context, builder, signature, arguments)
+        with lanes.chunks() as (offset, _):
+            lanes.store(lanes.vector(None), offset)
+
+    return types.void(target), emit
+
+
 def _mix(_: Any, target: Any, table: Any, rows: Any, weights: Any) -> Any:
     """target = Σ weights[i] × table[rows[i]], over the lengths of `target` and `rows`."""
 
@@ -135,11 +146,12 @@ def _multiply(_: Any, target: Any, rows: Any, matrix: Any) -> Any:
         left_stride, right_stride, stride = (
             builder.udiv(builder.extract_value(array.strides, 0), word(4)) for array in (left, right, product)
         )
+        left_step = builder.udiv(builder.extract_value(left.strides, 1), word(4))
         totals = [cgutils.alloca_once_value(builder, lanes.vector(None)) for _ in range(ROWS)]
         with cgutils.for_range(builder, builder.extract_value(right.shape, 0)) as loop:
             weights = lanes.load(right.data, builder.mul(loop.index, right_stride))
             for row, total in enumerate(totals):
-                place = builder.add(builder.mul(left_stride, word(row)), loop.index)
+                place = builder.add(builder.mul(left_stride, word(row)), builder.mul(left_step, loop.index))
                 factor = lanes.spread(builder.load(builder.gep(left.data, [place])), rows.dtype)
                 lanes.accumulate(total, factor, weights)
         for row, total in enumerate(totals):
@@ -163,6 +175,7 @@ def _prefetch(_: Any, array: Any) -> Any:
 
 dot = intrinsic(_dot)
 add_scaled = intrinsic(_add_scaled)
+clear = intrinsic(_clear)
 mix = intrinsic(_mix)
 multiply = intrinsic(_multiply)
 prefetch = intrinsic(_prefetch)

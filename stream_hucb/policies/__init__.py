@@ -1,16 +1,14 @@
 """The policies, and how their scores become slates."""
 
-from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-
+from stream_hucb.activity.activity import Activity
 from stream_hucb.config import Config
 from stream_hucb.errors import UserError
 from stream_hucb.graph.graph import Graph
-from stream_hucb.kernels.jit import Floats
-from stream_hucb.policies.base import Policy, Query
+from stream_hucb.policies.base import BuiltInPolicy, Policy
 
 _HUCB = "stream_hucb.policies.papers.hucb:Hucb"
 _BUILT_IN = {
@@ -22,28 +20,15 @@ _BUILT_IN = {
 }
 
 
-def make_policy(config: Config, graph: Graph) -> Policy:
-    factory: Callable[[Config, Graph], Policy] = imported(
-        _BUILT_IN.get(config.policy.kind) or str(config.policy.custom)
-    )
-    return factory(config, graph)
+def make_policy(config: Config, graph: Graph, activity: Activity) -> Policy:
+    kind = imported(_BUILT_IN.get(config.policy.kind) or str(config.policy.custom))
+    built_in = isinstance(kind, type) and issubclass(kind, BuiltInPolicy)
+    policy: Policy = kind(config, graph, activity) if built_in else kind(config, graph)
+    policy.activity = activity
+    return policy
 
 
-def checked(policy: Policy) -> Callable[[Query], tuple[Floats, Floats]]:
-    """The `score` of a user's own policy, made safe for kernels, which check nothing."""
-
-    def score(query: Query) -> tuple[Floats, Floats]:
-        scores, weights = (np.array(part, np.float64, order="C") for part in policy.score(query))
-        shape = (policy.rankers, len(query.items))
-        if (scores.shape, weights.shape) != (shape, shape[:1]) or not (weights.min() >= 0 < weights.sum()):
-            raise UserError(
-                f"{type(policy).__name__}.score must give scores of shape {shape}, and a chance for each row"
-            )
-        return scores, weights / weights.sum()
-
-    return score
-
-
+@cache
 def imported(path: str) -> Any:
     module, name = path.split(":")
     try:

@@ -1,27 +1,18 @@
-"""What any policy has to beat."""
+"""What any policy has to beat. Neither keeps a state of its own."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from stream_hucb.config import Config
-from stream_hucb.graph.graph import Graph
+from stream_hucb.activity.statistics import AUDIENCE, TAUGHT, ItemArrays, mean_reward, overall_reward
 from stream_hucb.kernels.jit import Floats, Ints, entry_point
-from stream_hucb.policies.base import ONE_RANKER, Lesson, Policy, Query, half_life_ms
-from stream_hucb.policies.click_rates import (
-    RateArrays,
-    count_show,
-    item_rate,
-    overall_rate,
-    overall_shows,
-    rate_store,
-)
+from stream_hucb.policies.base import ONE_RANKER, BuiltInPolicy, Lesson, Query
 
-_BONUS = 0.15
+_BONUS, _TIE_BREAK = 0.15, 1e-4
 
 
-class Random(Policy):
+class Random(BuiltInPolicy):
     """Every eligible item is as likely as any other."""
 
     def score(self, query: Query) -> tuple[Floats, Floats]:
@@ -38,40 +29,19 @@ class Random(Policy):
 
 
 @entry_point
-def _score(rates: RateArrays, items: Ints, time: int, scores: Floats) -> None:
+def _score(statistics: ItemArrays, items: Ints, time: int, scores: Floats) -> None:
     # The variance of a rare event is about its rate. The logarithm gives an unlucky item another chance.
-    spread = (abs(overall_rate(rates)) + 1e-3) * np.log(overall_shows(rates) + 3)
-    for place in range(len(items)):
-        rate, shows = item_rate(rates, items[place], time)
-        scores[0, place] = rate + _BONUS * np.sqrt(spread / shows)
+    spread = (abs(overall_reward(statistics)) + 1e-3) * np.log(statistics.overall[TAUGHT] + 3)
+    for place, item in enumerate(items):
+        rate, shows = mean_reward(statistics, item, time)
+        acts = statistics.counts[item, AUDIENCE] if item >= 0 else 0.0
+        scores[0, place] = rate + _BONUS * np.sqrt(spread / shows) + _TIE_BREAK * np.log1p(acts)
 
 
-@entry_point
-def _learn(rates: RateArrays, item: int, reward: float, time: int) -> None:
-    count_show(rates, item, reward, time)
-
-
-class Popularity(Policy):
-    """The same ranking for everyone: mean reward, with a bonus for items seldom shown."""
-
-    def __init__(self, config: Config, graph: Graph) -> None:
-        super().__init__(config, graph)
-        self._rates = rate_store(half_life_ms(config))
+class Popularity(Random):
+    """The same ranking for everyone: mean reward, with a bonus for items seldom shown. Acts break ties."""
 
     def score(self, query: Query) -> tuple[Floats, Floats]:
         scores = np.empty((1, len(query.items)))
-        _score(self._rates.data, query.items, query.time, scores)
+        _score(self.activity.arrays.items, query.items, query.time, scores)
         return scores, ONE_RANKER
-
-    def learn(self, lesson: Lesson) -> None:
-        for item, reward in zip(lesson.items, lesson.rewards, strict=True):
-            _learn(self._rates.data, item, reward, lesson.time)
-
-    def grow(self) -> None:
-        self._rates.fit("items", len(self.graph.items))
-
-    def state(self) -> dict[str, Any]:
-        return self._rates.state()
-
-    def restore(self, state: Mapping[str, Any]) -> None:
-        self._rates.restore(state)

@@ -67,6 +67,8 @@ class Handler:
         for item, features in (request.item_features or {}).items():
             if fault := self._wrong_length(f"item_features.{item}", features):
                 return reject("invalid", fault, request)
+        if fault := self._state.model.ranker.rules.check(request):
+            return reject("invalid", fault, request)
         return None
 
     def _request(self, request: Request, now: int | None) -> Handled:
@@ -75,8 +77,10 @@ class Handler:
             # The answer names its user, and must not go to another.
             if earlier.user_id != request.user_id:
                 return reject("invalid", "request_id: was just used for another user_id", request), None
+            if earlier.user_id is None and earlier.session_id != request.session_id:
+                return reject("invalid", "request_id: was just used for another session_id", request), None
             return decision_of(earlier), None
-        if request.item_features and (rejected := self.check(request)):
+        if (request.item_features or request.filter or request.surface) and (rejected := self.check(request)):
             return rejected, None
         decided = self.decider.decide(request, request.timestamp if now is None else now)
         if len(decided.details) > MAX_DETAILS_BYTES:
@@ -98,6 +102,8 @@ class Handler:
         return None, Clicked(click.request_id, click.item_id, click.timestamp, at, click.reward)
 
     def _interaction(self, act: Interaction, now: int | None) -> Handled:
+        if self._state.model.graph.is_erased(act.user_id):
+            return reject("erased_user", "user_id: this user was deleted", act), None
         at = act.timestamp if now is None else now
         return None, Interacted(
             act.user_id, act.session_id, act.item_id, act.timestamp, at, act.kind, act.value, act.event_id

@@ -1,157 +1,122 @@
-"""The graph and the policy, kept in step, and asked in terms of ids."""
+"""The graph, the activity and the policy, kept in step as nodes come and go."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
+from stream_hucb.activity.activity import Activity
+from stream_hucb.activity.sessions import Sessions
 from stream_hucb.config import Config
 from stream_hucb.config.meta_paths import ITEM, USER
-from stream_hucb.feedback import Closed
-from stream_hucb.graph.graph import Graph, unit_length
-from stream_hucb.graph.index import DELETED
-from stream_hucb.kernels.jit import Singles
-from stream_hucb.policies import checked, make_policy
-from stream_hucb.policies.base import ANONYMOUS, NEW_USER, NO_FEATURES, Lesson, Query
-from stream_hucb.policies.shortlist import Shortlist
-from stream_hucb.ranking.draw import Slates
-from stream_hucb.storage.entries import Details, EdgeChanged, NodeChanged, unpack_details
+from stream_hucb.graph.graph import Graph
+from stream_hucb.policies import make_policy
+from stream_hucb.policies.base import Policy
+from stream_hucb.ranking.decide import Ranker
+from stream_hucb.ranking.retrieval import Retrieval
+from stream_hucb.storage.entries import NodeChanged
+from stream_hucb.storage.snapshot import Part
+
+# Idle sessions end a slice at a time: this many at each tick, and more for each second since the last.
+_ENDED_PER_TICK, _ENDED_PER_SECOND = 100, 2000
 
 
 class Model:
     def __init__(self, config: Config) -> None:
+        self.config = config
         self.graph = Graph(config)
-        self.policy = make_policy(config, self.graph)
-        self.score = checked(self.policy) if config.policy.kind == "custom" else self.policy.score
-        self.shortlist = Shortlist(self.graph)
-        self._users, self._items = self.graph.users, self.graph.items
-        self._cascade = config.feedback.click_model == "cascade"
-        self._conjunctive = config.policy.objective == "conjunctive"
+        self.activity = Activity(config, self.graph)
+        self.sessions = Sessions(self.graph, self.activity, self._forget_visitor)
+        self.retrieval = Retrieval(config, self.graph, self.activity)
+        self.ranker = Ranker(config, self.graph, self.activity, self.sessions, self.retrieval)
+        self.policy = make_policy(config, self.graph, self.activity)
+        # Epoch milliseconds, or -1 before the first tick.
+        self.clock = -1
 
-    def user_row(self, user_id: str | None) -> int:
-        if user_id is None:
-            return ANONYMOUS
-        row = self._users.find(user_id)
-        return row if row >= 0 else NEW_USER
+    @property
+    def now(self) -> int:
+        """The clock; before it has started, or while it lags, the time of the latest act."""
+        return max(self.clock, self.activity.latest)
 
-    def is_erased(self, user_id: str | None) -> bool:
-        users = self._users
-        return users.live_count < len(users.names) and user_id is not None and users.find(user_id) == DELETED
+    def item_row(self, item_id: str) -> int:
+        """The item's row, added if it is new; DELETED if it was deleted."""
+        row = self.graph.row(ITEM, item_id)
+        self.follow_graph()
+        return row
 
-    def features(self, items: Sequence[str], given: Mapping[str, list[float]] | None) -> Singles:
-        if not given:
-            return NO_FEATURES
-        features = np.zeros((len(items), self.graph.items.store.data.features.shape[1]), np.float32)
-        for place, item in enumerate(items):
-            if item in given:
-                features[place, : len(given[item])] = unit_length(given[item])
-        return features
+    def visitor_row(self, user_id: str | None, session_id: str | None) -> int:
+        row = self.sessions.row(user_id, session_id, self.clock)
+        self.follow_graph()
+        return row
 
-    def change_node(self, change: NodeChanged) -> bool:
-        """Returns whether a user was erased."""
+    def log_in(self, user_id: str, session_id: str) -> None:
+        self.sessions.log_in(user_id, self.visitor_row(user_id, None), session_id, self.clock)
+
+    def change_node(self, change: NodeChanged) -> list[str] | None:
+        """If a user is erased, returns the ids of their sessions."""
         row = self.graph.change_node(change)
-        self._follow_graph()
-        if row is None or not change.deleted or change.node_type != USER:
-            return False
+        self.follow_graph()
+        if row is None or not change.deleted:
+            return None
+        if change.node_type == ITEM:
+            self.activity.withdraw(row)
+        if change.node_type != USER:
+            return None
+        self._forget_visitor(row)
+        return self.sessions.erase(change.node_id)
+
+    def _forget_visitor(self, row: int) -> None:
         self.policy.forget_user(row)
-        return True
+        self.activity.erase(row)
 
-    def change_edge(self, change: EdgeChanged) -> bool:
-        changed = self.graph.change_edge(change)
-        self._follow_graph()
-        return changed
-
-    def _follow_graph(self) -> None:
+    def follow_graph(self) -> None:
         graph = self.graph
         if graph.grew:
             graph.grew = False
+            self.activity.grow()
+            self.retrieval.grow()
             self.policy.grow()
-            self.shortlist.grow()
         while graph.touched_items:
-            self.policy.item_changed(graph.touched_items.pop())
+            item = graph.touched_items.pop()
+            self.activity.introduce(item, max(self.clock, 0))
+            self.policy.item_changed(item)
 
-    def learn(self, slate: Closed, time: int) -> None:
-        user = ANONYMOUS if slate.user_id is None else self._users.find(slate.user_id)
-        names, rewards, positions = slate.items, slate.rewards, slate.positions
-        if len(names) > 1 and self._cascade:
-            looked_at = self._looked_at(rewards)
-            names, rewards, positions = names[:looked_at], rewards[:looked_at], positions[:looked_at]
-        items = list(map(self._items.find, names))
-        if (user < 0 and slate.user_id is not None) or min(items) < 0:
-            user = ANONYMOUS if slate.user_id is None else self.graph.row(USER, slate.user_id)
-            items = [self.graph.row(ITEM, name) for name in names]
-            self._follow_graph()
-            if user == DELETED:
-                return
-        lesson = Lesson(user, items, rewards, positions, time, slate.timestamp)
-        lesson.notes = slate.notes
-        if slate.contextual:
-            details = unpack_details(slate.details)
-            lesson.context, lesson.features = details.context, self.features(names, details.item_features)
-        clicked = any(rewards)
-        if clicked and self.policy.rankers > 1:
-            self._add_votes(lesson, slate)
-        if DELETED in items:
-            self._drop_deleted(lesson)
-        self.policy.learn(lesson)
-        if clicked:
-            self._remember_clicks(lesson)
+    def advance(self, clock: int, elapsed_ms: int) -> None:
+        """The clock has moved: do the upkeep that is due."""
+        if self.clock < 0 <= clock:
+            self.activity.start_clock(clock)
+            self.sessions.start_clock(clock)
+        self.clock = clock
+        self.graph.similarity.advance(elapsed_ms)
+        most = _ENDED_PER_TICK + _ENDED_PER_SECOND * elapsed_ms // 1000
+        self.sessions.expire(clock - 1000 * self.config.sessions.idle_seconds, most)
 
-    def _looked_at(self, rewards: tuple[float, ...]) -> int:
-        """Down to the first failure if all must succeed; else down to the last click, or all if none."""
-        if self._conjunctive:
-            return next((slot + 1 for slot, reward in enumerate(rewards) if reward <= 0), len(rewards))
-        return max((slot + 1 for slot, reward in enumerate(rewards) if reward), default=len(rewards))
+    def reuse_rows(self) -> None:
+        """Free the rows of nodes that are gone for good, once enough have gathered."""
+        if type(self.policy).forget_rows is Policy.forget_rows:
+            return
+        for node_type, rows in self.graph.expired(self.clock).items():
+            if node_type == ITEM:
+                self.activity.forget_items(rows)
+            self.policy.forget_rows(node_type, rows)
+            self.graph.release(node_type, rows)
+        self.follow_graph()
 
-    def _add_votes(self, lesson: Lesson, slate: Closed) -> None:
-        lesson.probabilities = slate.probabilities or slate.marginal_probabilities or ()
-        if slate.votes is not None:
-            lesson.votes = slate.votes
-        elif lesson.probabilities and (details := unpack_details(slate.details)).candidates:
-            lesson.votes = self._votes_now(lesson, slate.items, details)
+    def parts(self) -> Iterator[Part]:
+        yield Part("graph", 1, self.graph.state())
+        yield from self.activity.parts()
+        yield Part("sessions", 1, self.sessions.state())
+        yield Part("policy", 1, self.policy.state())
 
-    def _votes_now(self, lesson: Lesson, shown: tuple[str, ...], details: Details) -> tuple[float, ...]:
-        """For another system's slate: what each ranker would choose, as things stand."""
-        excluded = set(details.exclude or ())
-        offered = [name for name in details.candidates or () if name not in excluded]
-        names = list(
-            dict.fromkeys([*shown, *(name for name in offered if self._items.find(name) != DELETED)])
-        )
-        rows, _ = self._items.find_all(names)
-        query = Query(
-            lesson.user, rows, lesson.time, details.context, self.features(names, details.item_features)
-        )
-        return Slates(names, *self.score(query), 0.0).votes_for(shown[: len(lesson.items)])
-
-    def _drop_deleted(self, lesson: Lesson) -> None:
-        kept, rankers = (
-            [slot for slot, item in enumerate(lesson.items) if item != DELETED],
-            self.policy.rankers,
-        )
-        lesson.items = [lesson.items[slot] for slot in kept]
-        lesson.rewards = tuple(lesson.rewards[slot] for slot in kept)
-        lesson.positions = tuple(lesson.positions[slot] for slot in kept)
-        if len(lesson.features):
-            lesson.features = lesson.features[kept]
-        if lesson.votes:
-            lesson.probabilities = tuple(lesson.probabilities[slot] for slot in kept)
-            lesson.votes = tuple(vote for slot in kept for vote in lesson.votes[slot * rankers :][:rankers])
-
-    def _remember_clicks(self, lesson: Lesson) -> None:
-        for item, reward in zip(lesson.items, lesson.rewards, strict=True):
-            if reward > 0:
-                self.shortlist.count_click(item)
-                if lesson.user >= 0:
-                    self.graph.add_click(lesson.user, item, lesson.time)
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "graph": self.graph.state(),
-            "policy": self.policy.state(),
-            "shortlist": self.shortlist.store.state(),
-        }
-
-    def restore(self, state: Mapping[str, Any]) -> None:
-        self.graph.restore(state["graph"])
-        self.policy.restore(state["policy"])
-        self.shortlist.store.restore(state["shortlist"])
+    def restore(self, name: str, state: Mapping[str, Any]) -> None:
+        """Take back one of `parts`. They come in the same order."""
+        if name == "graph":
+            self.graph.restore(state)
+            self.graph.touched_items.clear()
+            self.activity.grow()
+            self.retrieval.grow()
+        elif name == "sessions":
+            self.sessions.restore(state)
+        elif name == "policy":
+            self.policy.restore(state)
+            self.policy.grow()
+        else:
+            self.activity.restore(name, state)

@@ -2,23 +2,25 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
+from stream_hucb.activity.activity import Act
 from stream_hucb.config import Config
 from stream_hucb.errors import UserError
 from stream_hucb.events import Decision, Event, Output, Rejected, Request
-from stream_hucb.feedback import Closed, Refused, outcome_of
+from stream_hucb.feedback import Closed, Refused, outcome_of, windows
 from stream_hucb.graph.graph import Graph
 from stream_hucb.processor.decider import decision_of
 from stream_hucb.processor.handler import Handled, Handler
 from stream_hucb.processor.rehearsal import rehearsal
 from stream_hucb.processor.state import State
+from stream_hucb.ranking import rules
 from stream_hucb.ranking.draw import Slates
 from stream_hucb.storage import snapshot
 from stream_hucb.storage.entries import Entry, Flushed
-from stream_hucb.storage.migrations.windows import windows_from_format_1
+from stream_hucb.storage.migrations.steps import upgraded
 from stream_hucb.storage.snapshot import Part
 
 
@@ -103,7 +105,7 @@ class Processor:
         """
         if type(request) is not Request:
             raise UserError(f"not a valid request: {getattr(request, 'detail', type(request).__name__)}")
-        if request.item_features and (rejected := self._handler.check(request)):
+        if rejected := self._handler.check(request):
             raise UserError(rejected.detail)
         decider = self._handler.decider
         key = decider.key(request, model_version) if request.candidates is None else 0
@@ -126,24 +128,32 @@ class Processor:
     def path_weights(self, user_id: str | None = None) -> dict[str, float]:
         """How much each meta-path counts, for one user or for everyone."""
         model = self._state.model
-        return model.policy.path_weights(model.user_row(user_id))
+        return model.policy.path_weights(model.sessions.find(user_id, None)[0])
+
+    def history(self, user_id: str | None = None, session_id: str | None = None) -> list[Act]:
+        """What a user or a session did, latest first."""
+        model = self._state.model
+        return model.activity.history(model.sessions.find(user_id, session_id)[0])
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, so that no request waits for one."""
         stand_in = Processor(self.config.changed({"policy.oracle": None}))
         stand_in.process(rehearsal(self.config))
         stand_in.path_weights()
+        rules.rehearse()
+        windows.warm_up()
 
     def digest(self) -> str:
         """Equal for equal states."""
-        return snapshot.digest(self._parts()[1:])
+        return snapshot.digest(self._state.parts())
 
     def snapshot(self) -> bytes:
         self.write(file := io.BytesIO())
         return file.getvalue()
 
-    def _parts(self) -> list[Part]:
-        return [Part("settings", 1, self.config.processor_settings()), Part("state", 1, self._state.state())]
+    def _parts(self) -> Iterator[Part]:
+        yield Part("settings", 1, self.config.processor_settings())
+        yield from self._state.parts()
 
     @classmethod
     def restore(cls, data: bytes, config: Config | None = None) -> Self:
@@ -153,11 +163,8 @@ class Processor:
     @classmethod
     def read(cls, file: BinaryIO, config: Config | None = None) -> Self:
         """From an open file or pipe that holds a snapshot."""
-        saved = {part.name: part.state for part in snapshot.read(file)}
-        if "format 1" in saved:
-            saved = saved["format 1"]
-            saved["state"]["windows"] = windows_from_format_1(saved["state"]["windows"])
-        stored = Config.model_validate(saved["settings"])
+        parts = upgraded(snapshot.read(file))
+        stored = Config.model_validate(next(parts).state)
         if config is None and (stored.policy.oracle or stored.policy.kind == "custom"):
             raise UserError(
                 "the snapshot names Python code, which is never run unasked: give its settings too"
@@ -167,7 +174,8 @@ class Processor:
             if differences := config.differences(shaping):
                 raise UserError(f"the snapshot was made with other settings: {'; '.join(differences)}")
         processor = cls(config or stored)
-        processor._state.restore(saved["state"])
+        for part in parts:
+            processor._state.restore(part)
         return processor
 
     def write(self, file: BinaryIO) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from stream_hucb.config import Config
-from stream_hucb.events import Click, Edge, Event, Impression, Node, Request, Tick
+from stream_hucb.events import Click, Edge, Event, Impression, Interaction, Node, Request, Tick
 
 
 def rehearsal(config: Config) -> Iterator[Event]:
@@ -13,11 +13,22 @@ def rehearsal(config: Config) -> Iterator[Event]:
     for path in config.policy.paths:
         for source, target in pairwise(path.types):
             yield Edge(source_type=source, source_id="a", target_type=target, target_id="b", timestamp=0)
+    for item in range(max(config.catalogue.shortlist, 200) + 1):
+        yield Node(node_type="item", node_id=str(item), timestamp=0)
     yield Tick(timestamp=0)
     yield Request(request_id="1", user_id="a", timestamp=0, k=2, context={"a": 1}, explain=True)
     yield Impression(
         request_id="1", user_id="a", timestamp=0, items=["a"], candidates=["a", "b"], probabilities=[0.5]
     )
     yield Click(request_id="1", item_id="a", timestamp=0)
+    for item in "abc":
+        yield Interaction(session_id="s", item_id=item, timestamp=1, value=-1 if item == "c" else 1)
+    yield Request(request_id="2", session_id="s", timestamp=1, related_to=["a"])
+    yield Impression(request_id="2", session_id="s", timestamp=1, items=["a"])
+    yield Request(request_id="3", user_id="a", session_id="s", timestamp=1)
+    yield Edge(
+        source_type="user", source_id="a", target_type="item", target_id="b", timestamp=2, deleted=True
+    )
+    yield Node(node_type="item", node_id="a", timestamp=1, deleted=True)
     yield Tick(timestamp=10**13 + 1)
     yield Node(node_type="user", node_id="a", timestamp=1, deleted=True)

@@ -6,15 +6,15 @@ Whatever `handle` lets through can be applied, so nothing here raises.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from stream_hucb.config import Config
 from stream_hucb.config.meta_paths import ITEM, USER
-from stream_hucb.feedback import Claimed, Closed, Refused
-from stream_hucb.feedback.joining import OPEN, Round
-from stream_hucb.feedback.seen import Seen
+from stream_hucb.feedback import Closed, Refused
 from stream_hucb.feedback.windows import Windows
+from stream_hucb.processor import acts, lessons
 from stream_hucb.processor.model import Model
 from stream_hucb.storage.entries import (
     Clicked,
@@ -33,36 +33,42 @@ from stream_hucb.storage.entries import (
     Ticked,
     Upgraded,
 )
+from stream_hucb.storage.snapshot import Part
 
 # With no clock yet, all graph work is due.
 _LONG_AGO_MS = 2**40
+_USER_AND_ITEM = {(USER, ITEM), (ITEM, USER)}
 
 
 class State:
     def __init__(self, config: Config) -> None:
-        self.model = Model(config)
-        self.windows = Windows(config.feedback, self.model.graph.items)
-        self._feedback = config.feedback
-        self.seen = Seen(config)
+        self.model = model = Model(config)
+        self.windows = self._new_windows()
         self.position = 0
         self.counts: Counter[str] = Counter()
         self._appliers: dict[type, Callable[[Any], list[Closed] | None]] = {
-            Started: lambda _: None,
             NodeChanged: self._change_node,
             EdgeChanged: self._change_edge,
             Decided: self._decide,
             Shown: self._show,
             Clicked: self._click,
+            Interacted: self._interact,
             Ticked: self._tick,
             Progressed: self._progress,
-            GraphLoaded: lambda _: self.model.graph.similarity.finish(),
-            Flushed: lambda _: self.learn(self.windows.flush()),
-            Interacted: self._interact,
-            Noticed: self._notice,
+            GraphLoaded: lambda _: model.graph.similarity.finish(),
+            Flushed: lambda _: self._learn(self.windows.flush()),
+            # From a reader of logs, which joins rounds itself.
+            Noticed: self._notice_from_log,
             Closed: self._learn_from_log,
             Restarted: self._restart,
+            # These mark a place in the journal.
+            Started: lambda _: None,
             Upgraded: lambda _: None,
         }
+
+    def _new_windows(self) -> Windows:
+        model = self.model
+        return Windows(model.config.feedback, model.graph.items, partial(lessons.take_notes, model))
 
     def apply(self, entries: Iterable[Entry]) -> list[Closed | Refused]:
         results: list[Closed | Refused] = []
@@ -83,58 +89,68 @@ class State:
         return results
 
     def _change_node(self, change: NodeChanged) -> None:
-        if self.model.change_node(change):
-            self.windows.erase(change.node_id, ())
-            self.seen.forget(change.node_id)
+        if (session_ids := self.model.change_node(change)) is not None:
+            self.windows.erase(change.node_id, session_ids)
+        if change.deleted:
+            self.model.reuse_rows()
 
     def _change_edge(self, change: EdgeChanged) -> None:
-        changed = self.model.change_edge(change)
-        if self.seen.enabled and (changed or change.deleted):
-            ends = {change.source_type: change.source_id, change.target_type: change.target_id}
-            if ends.keys() == {USER, ITEM} and not self.model.is_erased(ends[USER]):
-                self.seen.note_edge(ends[USER], ends[ITEM], change.deleted)
+        if (change.source_type, change.target_type) in _USER_AND_ITEM:
+            acts.change_edge(self.model, change)
+        else:
+            self.model.graph.change_edge(change)
+            self.model.follow_graph()
 
-    def _interact(self, act: Interacted) -> None:
-        self.counts["interactions"] += 1
-        if act.user_id is not None:
-            self._change_edge(EdgeChanged(USER, act.user_id, ITEM, act.item_id, act.timestamp, 1.0, False))
-
-    def _notice(self, noticed: Noticed) -> None:
-        if self.seen.enabled and noticed.user_id is not None and not self.model.is_erased(noticed.user_id):
-            items, clicks = noticed.shown, noticed.clicks
-            if isinstance(noticed, Claimed):  # these have counted for their items, but for no user
-                items, clicks = noticed.earlier_shown + items, noticed.earlier_clicks + clicks
-            self.seen.note_shown(Round(OPEN, None, (Shown("", noticed.user_id, 0, 0, items),), clicks))
-
-    def _learn_from_log(self, slate: Closed) -> None:
-        if not self.model.is_erased(slate.user_id):
-            self.learn([slate])
-
-    def _restart(self, _: Restarted) -> None:
-        self.learn(self.windows.flush())
-        self.model.graph.similarity.finish()
-        self.windows, self.position = Windows(self._feedback, self.model.graph.items), 0
-        self.counts.clear()
+    def _admit(self, entry: Decided | Shown | Interacted | Noticed) -> bool:
+        """Whether the entry's user may still be heard of. One that names a session too logs it in."""
+        if entry.user_id is None:
+            return True
+        if self.model.graph.is_erased(entry.user_id):
+            return False
+        if entry.session_id is not None:
+            self.model.log_in(entry.user_id, entry.session_id)
+        return True
 
     def _decide(self, decided: Decided) -> None:
         self.counts["decisions"] += 1
-        if self.model.is_erased(decided.user_id):
+        if not self._admit(decided):
             self.windows.discard(decided.request_id)
         elif (noticed := self.windows.decide(decided)) is not None:
-            self._notice(noticed)
+            acts.notice(self.model, noticed)
         if self.windows.evicted_decisions:
             self.counts["evicted_decisions"] = self.windows.evicted_decisions
 
     def _show(self, shown: Shown) -> None:
-        if self.model.is_erased(shown.user_id):
+        if not self._admit(shown):
             self.windows.discard(shown.request_id)
             self.windows.refused.append(Refused("erased_user", shown))
         elif (noticed := self.windows.show(shown)) is not None:
-            self._notice(noticed)
+            acts.notice(self.model, noticed)
 
     def _click(self, click: Clicked) -> None:
         if (noticed := self.windows.click(click)) is not None:
-            self._notice(noticed)
+            acts.notice(self.model, noticed)
+
+    def _interact(self, act: Interacted) -> None:
+        if self._admit(act):
+            self.counts["interactions"] += 1
+            acts.interact(self.model, act)
+        else:
+            self.counts["erased_user"] += 1
+
+    def _notice_from_log(self, noticed: Noticed) -> None:
+        if not noticed.shown or self._admit(noticed):
+            acts.notice(self.model, noticed)
+
+    def _learn_from_log(self, slate: Closed) -> None:
+        if not self.model.graph.is_erased(slate.user_id):
+            self._learn([slate])
+
+    def _restart(self, _: Restarted) -> None:
+        self._learn(self.windows.flush())
+        self.model.graph.similarity.finish()
+        self.windows, self.position, self.model.clock = self._new_windows(), 0, -1
+        self.counts.clear()
 
     def _tick(self, entry: Ticked) -> list[Closed]:
         clock = self.windows.clock
@@ -142,24 +158,29 @@ class State:
         if entry.time < before:
             return []
         clock.tick(entry.time)
-        self.model.graph.similarity.advance(_LONG_AGO_MS if before < 0 else clock.now - before)
-        return self.learn(self.windows.advance(before, clock.now))
+        self.model.advance(clock.now, _LONG_AGO_MS if before < 0 else clock.now - before)
+        return self._close(before, clock.now)
 
     def _progress(self, entry: Progressed) -> list[Closed]:
         clock = self.windows.clock
         before = clock.now
         clock.progress(entry)
-        self.model.graph.similarity.advance(0 if before < 0 else clock.now - before)
+        self.model.advance(clock.now, 0 if before < 0 else clock.now - before)
         # These times are the workers' own, and need no correcting.
-        return self.learn(self.windows.advance(-1, math.inf))
+        return self._close(-1, math.inf)
 
-    def learn(self, closed: list[Closed]) -> list[Closed]:
+    def _close(self, earliest: float, latest: float) -> list[Closed]:
+        closed = self._learn(self.windows.advance(earliest, latest))
+        self.model.reuse_rows()
+        return closed
+
+    def _learn(self, closed: list[Closed]) -> list[Closed]:
         if not closed:
             return closed
-        time, learn, counts = max(self.windows.clock.now, 0), self.model.learn, self.counts
+        model, counts = self.model, self.counts
         slots = clicked_slates = clicks = 0
         for slate in closed:
-            learn(slate, time)
+            lessons.learn(model, slate)
             rewards = slate.rewards
             slots += len(rewards)
             if slate.votes is None:
@@ -175,18 +196,21 @@ class State:
         counts["clicks"] += clicks
         return closed
 
-    def state(self) -> dict[str, Any]:
-        return {
-            "position": self.position,
-            "counts": dict(sorted(self.counts.items())),
-            "model": self.model.state(),
-            "windows": self.windows.state(),
-            "seen": self.seen.state(),
-        }
+    def parts(self) -> Iterator[Part]:
+        yield Part("progress", 1, {"position": self.position, "counts": dict(sorted(self.counts.items()))})
+        yield from self.model.parts()
+        yield Part("rounds", 1, self.windows.state())
 
-    def restore(self, state: Mapping[str, Any]) -> None:
-        self.position = state["position"]
-        self.counts.update(state["counts"])
-        self.model.restore(state["model"])
-        self.windows.restore(state["windows"])
-        self.seen.restore(state["seen"])
+    def restore(self, part: Part) -> None:
+        """Take back one of `parts`."""
+        if part.name == "progress":
+            self.position = part.state["position"]
+            self.counts.update(part.state["counts"])
+        elif part.name == "rounds":
+            self.windows.restore(part.state)
+            self.model.clock = self.windows.clock.now
+        elif part.name == "noticed":
+            for noticed in part.state:
+                acts.notice(self.model, noticed)
+        else:
+            self.model.restore(part.name, part.state)

@@ -1,1 +1,1 @@
-"""From a request to a slate."""
+"""From a request to its slates: retrieve, filter, score, adjust, draw. Start at decide.py."""

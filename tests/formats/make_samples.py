@@ -22,7 +22,7 @@ def observe(played):
     return {
         "position": played.position,
         "counts": dict(played.counts),
-        "history": played.graph.history("u1"),
+        "history": list(dict.fromkeys(act.item_id for act in played.history("u1"))),
         "scores": dict(zip(scores.items, scores.scores, strict=True)),
         "open": [
             outcome.model_dump(include={"request_id", "items", "rewards"}) for outcome in played.flush()

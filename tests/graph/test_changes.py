@@ -7,7 +7,8 @@ from pydantic import ValidationError
 from stream_hucb import Config
 from stream_hucb.graph.edges import Edges
 from stream_hucb.graph.index import Index
-from tests.driver import Driver, edge, node, processor, request
+from tests.driver import edge, node, processor, request
+from tests.graph.changes import targets
 
 
 def test_adjacency_lists_agree_with_a_set():
@@ -33,14 +34,14 @@ def test_adjacency_lists_agree_with_a_set():
 @pytest.mark.parametrize("last_deletes", [False, True])
 def test_the_latest_change_to_an_edge_wins_in_any_order(last_deletes):
     changes = [
-        edge("user:u", "item:a", 1),
-        edge("item:a", "user:u", 2, deleted=not last_deletes),
-        edge("user:u", "item:a", 3, deleted=last_deletes),
+        edge("tag:t", "item:a", 1),
+        edge("item:a", "tag:t", 2, deleted=not last_deletes),
+        edge("tag:t", "item:a", 3, deleted=last_deletes),
     ]
     for order in permutations(changes):
         played = processor("random")
         played.process(order)
-        assert played.graph.history("u") == ([] if last_deletes else ["a"])
+        assert targets(played.graph, "tag:t", "item") == ([] if last_deletes else ["a"])
 
 
 @pytest.mark.parametrize("last_deletes", [False, True])
@@ -60,16 +61,6 @@ def test_an_edge_does_not_bring_back_a_deleted_item():
     played = processor("random", meta_paths=["user>item>tag>item"])
     [decision] = played.process([node("item:a", deleted=True), edge("item:a", "tag:t", 5), request(1)])
     assert decision.items == []
-
-
-def test_history_keeps_the_latest_clicks_and_edges():
-    driver = Driver(processor("random", settings={"graph": {"history": 3}}))
-    driver.processor.process([edge("user:u", "item:given")])
-    for item in "ab":
-        driver.teach("u", [item], [item])
-    assert set(driver.processor.graph.history("u")) == {"given", "a", "b"}
-    driver.teach("u", ["c"], ["c"])
-    assert set(driver.processor.graph.history("u")) == {"a", "b", "c"}
 
 
 def test_edges_that_no_path_uses_are_counted():

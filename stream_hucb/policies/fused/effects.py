@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_hucb.kernels.jit import Floats, Ints, Singles, inlined, kernel
+from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.store import Store
 from stream_hucb.policies.fused.context import (
     PRECISION,
@@ -21,14 +22,22 @@ from stream_hucb.policies.fused.context import (
     pair_key,
 )
 
-# After WEIGHT and PRECISION, a row counts what it has earned and how often it was shown.
-EARNED, SHOWN = 2, 3
-# The totals have no weight, and count the shows to anonymous users in its place.
-SHOWN_ANONYMOUSLY = 0
+# After WEIGHT and PRECISION, an attribute has what its items have earned, in acts and rewards.
+EARNED = 2
+# The last place of an item or an attribute counts the nodes that had its row before. It is part of the key
+# of its pairs with terms, which could not be found to be erased.
+GENERATION = -1
+# The totals have no weight: they count all slots that were learned, and those of anonymous visitors.
+SHOWN_ANONYMOUSLY, SHOWN = range(2)
 # The kinds of effect. In a row of parts, each arm-centric path has a place from ATTRIBUTE on.
 ITEM, FEATURE, CONTEXT, ATTRIBUTE = range(4)
-PRIOR_VARIANCES = (0.15, 0.03, 1.0, 0.03)
+PRIOR_VARIANCES = (knob("itemvar", 0.15), 0.03, 1.0, knob("attrvar", 0.03))
 
+_MEAN, _VARIANCE, _COUNT = range(2, 5)
+# The prior variance of a standardised feature's slope, if it is the only feature.
+_COLUMN_VARIANCE = 0.5
+# An item's appeal changes, so each lesson takes this share off the certainty of the earlier ones.
+_ITEM_DRIFT = knob("drift", 0.002)
 _MOST_USER_TERMS = 16
 _PAIRED_ATTRIBUTES = 4
 _PAIRED_ATTRIBUTE_SHARE = 0.5
@@ -38,10 +47,12 @@ _TERM_ROWS = 512
 
 class EffectArrays(NamedTuple):
     priors: Floats  # the variance of each kind
-    totals: Floats  # a row like an item's, for all items together
-    items: Floats
+    totals: Floats
+    items: Floats  # [item]: WEIGHT and PRECISION, then what `rewards` keeps of the size of its rewards
     attributes: Singles  # [node, path]
     slopes: Singles  # [row × features + feature]: row 0 for everyone, then by term
+    # [feature]: a slope along its value as it was given, standardised by the MEAN and VARIANCE that follow.
+    columns: Floats
 
 
 class Step(NamedTuple):
@@ -57,10 +68,11 @@ READ_ONLY = Step(0.0, 0.0)
 def effect_store(paths: int, features: int, priors: tuple[float, ...]) -> Store[EffectArrays]:
     arrays = EffectArrays(
         np.array(priors),
-        np.zeros(4),
-        np.zeros((0, 4)),
+        np.zeros(3),
+        np.zeros((0, 6)),
         np.zeros((0, paths, 4), np.float32),
         np.zeros(((1 + _TERM_ROWS) * features, 2), np.float32),
+        np.zeros((features, 5)),
     )
     return Store(arrays, {"items": ["items"], "nodes": ["attributes"]}, arrays._fields[1:])
 
@@ -69,7 +81,7 @@ def fade(cells: NDArray[Any], prior: float, keep: float) -> None:
     """Keep this share of what feedback taught, and all of the prior."""
     certainty = prior * cells[..., PRECISION]
     cells[..., WEIGHT] *= keep * (1 + certainty) / (1 + keep * certainty)
-    cells[..., PRECISION:] *= keep
+    cells[..., PRECISION] *= keep
 
 
 def new_terms(most_context: int) -> Terms:
@@ -109,6 +121,8 @@ def _visit(cell: NDArray[Any], prior: float, value: float, step: Step) -> tuple[
 def item_effect(effects: EffectArrays, item: int, step: Step) -> tuple[float, float]:
     if item < 0:
         return 0.0, effects.priors[ITEM]
+    if step.precision:
+        effects.items[item, PRECISION] *= 1 - _ITEM_DRIFT
     return _visit(effects.items[item], effects.priors[ITEM], 1.0, step)
 
 
@@ -140,11 +154,48 @@ def feature_effect(effects: EffectArrays, terms: Terms, features: Singles, step:
     return mean, variance
 
 
+def column_prior(features: int) -> float:
+    return float(_COLUMN_VARIANCE / max(features, 1) ** 2)
+
+
+@kernel
+def measure_columns(effects: EffectArrays, features: Singles, length: float) -> None:
+    for index, cell in enumerate(effects.columns):
+        cell[_COUNT] += 1
+        difference = length * features[index] - cell[_MEAN]
+        cell[_MEAN] += difference / cell[_COUNT]
+        cell[_VARIANCE] += (difference * difference * (1 - 1 / cell[_COUNT]) - cell[_VARIANCE]) / cell[_COUNT]
+
+
+@inlined
+def column_effect(effects: EffectArrays, features: Singles, length: float, step: Step) -> tuple[float, float]:
+    """Unit length erases a feature's scale, and a lone number altogether. These slopes see it as given."""
+    mean = variance = 0.0
+    prior = _COLUMN_VARIANCE / len(effects.columns) ** 2
+    for index in range(len(effects.columns)):
+        cell = effects.columns[index]
+        if cell[_VARIANCE] > 0:
+            value = min(max((length * features[index] - cell[_MEAN]) / np.sqrt(cell[_VARIANCE]), -6.0), 6.0)
+            part, doubt = _visit(cell, prior, value, step)
+            mean, variance = mean + part, variance + doubt
+    return mean, variance
+
+
+@inlined
+def identity(node: int, cell: NDArray[Any]) -> int:
+    return node + (int(cell[GENERATION]) << 40)
+
+
+def start_afresh(cells: NDArray[Any], rows: Ints) -> None:
+    cells[rows, :GENERATION] = 0
+    cells[rows, GENERATION] += 1
+
+
 @inlined
 def context_effect(
     pairs: PairArrays, prior: float, terms: Terms, kind: int, node: int, share: float, step: Step
 ) -> tuple[float, float]:
-    """Each term paired with one node, which is negative if it has no row."""
+    """Each term paired with one node, given by `identity`, or negative if it has no row."""
     mean = variance = 0.0
     for term in range(len(terms.keys)):
         key, value = pair_key(terms.keys[term], kind, node), share * terms.values[term]
@@ -160,12 +211,20 @@ def context_effect(
 
 @inlined
 def context_attribute_effect(
-    pairs: PairArrays, prior: float, terms: Terms, path: int, nodes: Ints, step: Step
+    effects: EffectArrays, pairs: PairArrays, terms: Terms, path: int, nodes: Ints, step: Step
 ) -> tuple[float, float]:
     mean = variance = 0.0
     count = min(len(nodes), _PAIRED_ATTRIBUTES)
     for node in nodes[:count]:
         share = _PAIRED_ATTRIBUTE_SHARE / np.sqrt(count)
-        part, doubt = context_effect(pairs, prior, terms, ATTRIBUTE + path, node, share, step)
+        part, doubt = context_effect(
+            pairs,
+            effects.priors[CONTEXT],
+            terms,
+            ATTRIBUTE + path,
+            identity(node, effects.attributes[node, path]),
+            share,
+            step,
+        )
         mean, variance = mean + part, variance + doubt
     return mean, variance

@@ -1,19 +1,23 @@
-"""The shared logistic model over the evidence: its upper confidence bound, and its update.
+"""The bandit's own layer: a logistic model over the evidence, its upper confidence bound, and its update.
 
-The log-odds of a reward are θᵀx plus the item's effects. The belief about θ is a Gaussian with a full
-covariance, kept in a ridge block; a lesson moves it and the effects together, by one Laplace step.
+The log-odds of a reward are θᵀx, plus the item's effects, plus the network's SLATE head. One column of x is
+the network's NEXT_ITEM head. The belief about θ is a Gaussian with a full covariance, kept in a ridge block;
+a lesson moves it and the effects together, by one Laplace step.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_hucb.activity.shows import note_surprise
 from stream_hucb.kernels.jit import Floats, Ints, Singles, entry_point, inlined, kernel
-from stream_hucb.kernels.store import Store, zeros
+from stream_hucb.kernels.knob import knob
+from stream_hucb.kernels.store import zeros
 from stream_hucb.kernels.vectors import add_scaled, dot, padded
 from stream_hucb.policies.base import ANONYMOUS
 from stream_hucb.policies.fused.attributes import attributes_of
+from stream_hucb.policies.fused.columns import Layout
 from stream_hucb.policies.fused.context import Terms
 from stream_hucb.policies.fused.effects import (
     ATTRIBUTE,
@@ -26,23 +30,38 @@ from stream_hucb.policies.fused.effects import (
     SHOWN_ANONYMOUSLY,
     Step,
     attribute_effect,
+    column_effect,
     context_attribute_effect,
     context_effect,
     feature_effect,
+    identity,
     item_effect,
     join_terms,
+    measure_columns,
 )
-from stream_hucb.policies.fused.evidence import gather_evidence
-from stream_hucb.policies.fused.rewards import new_scale, to_target
-from stream_hucb.policies.fused.shows import add_show
-from stream_hucb.policies.fused.signals import POSITION, Signal
-from stream_hucb.policies.fused.witnesses import Moment
-from stream_hucb.policies.fused.workspace import Features, Known, Workspace, features_of
+from stream_hucb.policies.fused.network import (
+    NEXT_ITEM,
+    SLATE,
+    NetworkArrays,
+    backward,
+    clip,
+    forward,
+    output,
+)
+from stream_hucb.policies.fused.notes import read_note
+from stream_hucb.policies.fused.rewards import in_own_unit, new_scale, to_target, with_size
+from stream_hucb.policies.fused.workspace import (
+    Known,
+    Workspace,
+    catalogue_size,
+    in_question,
+    take_features,
+    visitor,
+)
 from stream_hucb.policies.ridge import absorb, forget, prior_block, variance
 
-MOST_EVIDENCE = 20.0
 # What a signal is worth changes as clicks accumulate, so each lesson gives back this share of the prior.
-_DRIFT = 1e-6
+_DRIFT = knob("thetadrift", 1e-6)
 _LEAST_CURVATURE = 1e-5
 _NEWTON_STEPS = 4
 _MOST_RADIUS = 1.1
@@ -51,63 +70,101 @@ _DOUBT_WITH_TERMS = 0.25
 
 
 class LearnerArrays(NamedTuple):
+    columns: int
+    position: int  # the places of these two columns
+    next_item: int
+    bounds: Singles
     # x is the evidence times `spreads`, so that every weight's prior has variance 1.
     spreads: Floats
     prior_mean: Floats
     block: Floats
     reward_scale: Floats
+    network: NetworkArrays
     counting: Ints  # 0, 1, 2, …
     x: Floats  # scratch
     product: Floats  # scratch
 
 
-def learner_store(signals: Sequence[Signal]) -> Store[LearnerArrays]:
-    size = len(signals)
+def new_learner(layout: Layout, network: NetworkArrays) -> LearnerArrays:
+    size, columns = layout.bandit_columns, [each.column for each in layout.columns]
     spreads, prior_mean, x, product = zeros((4, padded(size)), np.float64)
-    spreads[:size] = [signal.spread for signal in signals]
-    prior_mean[:size] = [signal.mean / signal.spread if signal.spread else 0 for signal in signals]
+    spreads[:size] = [column.spread for column in columns[:size]]
+    prior_mean[:size] = [column.mean / column.spread for column in columns[:size]]
     block = zeros((size + 1, padded(size)), np.float64)
     block[:], block[size] = prior_block(size, 1.0), prior_mean
-    arrays = LearnerArrays(
-        spreads, prior_mean, block, new_scale(), np.arange(size, dtype=np.int32), x, product
+    return LearnerArrays(
+        columns=len(columns),
+        position=layout.place["position"],
+        next_item=layout.place["next_item"],
+        bounds=np.array([column.bound for column in columns], np.float32),
+        spreads=spreads,
+        prior_mean=prior_mean,
+        block=block,
+        reward_scale=new_scale(),
+        network=network,
+        counting=np.arange(size, dtype=np.int32),
+        x=x,
+        product=product,
     )
-    # The block is in units of the spreads, so a snapshot keeps them, whatever a later release's priors are.
-    return Store(arrays, {}, ["spreads", "prior_mean", "block", "reward_scale"])
+
+
+def learner_state(model: LearnerArrays, layout: Layout) -> dict[str, Any]:
+    """The block is in units of the spreads, so they are kept with it, whatever later priors are."""
+    size = layout.bandit_columns
+    return {
+        "columns": layout.names[:size],
+        "spreads": model.spreads[:size],
+        "prior_mean": model.prior_mean[:size],
+        "covariance": model.block[:size, :size].copy(),
+        "mean": model.block[size, :size],
+        "reward_scale": model.reward_scale,
+    }
+
+
+def restore_learner(model: LearnerArrays, layout: Layout, state: Mapping[str, Any]) -> None:
+    """A column that the state lacks keeps its prior."""
+    size, stored = layout.bandit_columns, {name: place for place, name in enumerate(state["columns"])}
+    own = [place for place, name in enumerate(layout.names[:size]) if name in stored]
+    theirs = [stored[layout.names[place]] for place in own]
+    model.spreads[own], model.prior_mean[own] = state["spreads"][theirs], state["prior_mean"][theirs]
+    model.block[np.ix_(own, own)] = state["covariance"][np.ix_(theirs, theirs)]
+    model.block[size, own], model.reward_scale[:] = state["mean"][theirs], state["reward_scale"]
 
 
 @inlined
 def _believe(model: LearnerArrays, evidence: Singles) -> tuple[float, float]:
     """The mean and the variance of θᵀx."""
     for column in range(len(model.x)):
-        model.x[column] = model.spreads[column] * min(max(evidence[column], -MOST_EVIDENCE), MOST_EVIDENCE)
+        model.x[column] = model.spreads[column] * evidence[column]
     mean = dot(model.x, model.block[len(model.block) - 1])
     return mean, variance(model.block, model.counting, model.x, model.product)
 
 
 @inlined
 def _terms(known: Known, work: Workspace, user: int, context: Terms) -> Terms:
-    return join_terms(
-        work.terms, context, known.user_features[user] if user >= 0 else known.user_features[0, :0]
-    )
+    features = known.users.features
+    return join_terms(work.terms, context, features[user] if user >= 0 else features[0, :0])
 
 
-@inlined
-def _own_effects(
-    known: Known, terms: Terms, item: int, features: Features, step: Step, parts: Floats
-) -> float:
-    """Fill in the parts before ATTRIBUTE, and return their variance."""
-    effects, prior = known.effects, known.effects.priors[CONTEXT]
+@kernel
+def _own_effects(known: Known, work: Workspace, terms: Terms, place: int, item: int, step: Step) -> float:
+    """Fill in the place's parts before ATTRIBUTE, and return their variance."""
+    effects, prior, parts = known.effects, known.effects.priors[CONTEXT], work.parts[place]
     parts[ITEM], spread = item_effect(effects, item, step)
-    parts[FEATURE], doubt = (
-        feature_effect(effects, terms, features.values, step) if features.known else (0.0, 0.0)
-    )
-    parts[CONTEXT], more = context_effect(known.pairs, prior, terms, ITEM, item, 1.0, step)
-    spread += doubt + more
-    for path in range(len(known.attributes.relations) if len(terms.keys) and item >= 0 else 0):
-        nodes = attributes_of(known.attributes, known.edges, known.near, path, item)[0]
-        part, doubt = context_attribute_effect(known.pairs, prior, terms, path, nodes, step)
-        parts[CONTEXT] += part
+    parts[FEATURE] = parts[CONTEXT] = 0
+    if work.lengths[place] >= 0:
+        part, doubt = feature_effect(effects, terms, work.features[place], step)
+        other, more = column_effect(effects, work.features[place], work.lengths[place], step)
+        parts[FEATURE], spread = part + other, spread + doubt + more
+    if len(terms.keys):
+        node = identity(item, effects.items[item]) if item >= 0 else -1
+        parts[CONTEXT], doubt = context_effect(known.pairs, prior, terms, ITEM, node, 1.0, step)
         spread += doubt
+        for path in range(len(known.attributes.relations) if item >= 0 else 0):
+            nodes = attributes_of(known.attributes, known.edges, known.near, path, item)[0]
+            part, doubt = context_attribute_effect(effects, known.pairs, terms, path, nodes, step)
+            parts[CONTEXT] += part
+            spread += doubt
     return spread
 
 
@@ -125,38 +182,30 @@ def _radius(totals: Floats, user: int, item_count: int) -> float:
 
 @entry_point
 def score(
-    model: LearnerArrays,
-    known: Known,
-    work: Workspace,
-    user: int,
-    time: int,
-    half_life_ms: float,
-    asked_at: int,
-    item_count: int,
-    items: Ints,
-    given: Singles,
-    context: Terms,
-    optimism: float,
-    scores: Floats,
+    model: LearnerArrays, known: Known, work: Workspace, context: Terms, optimism: float, scores: Floats
 ) -> None:
-    gather_evidence(known, work, Moment(user, time, half_life_ms, asked_at, item_count), items, given)
-    terms = _terms(known, work, user, context)
-    radius = optimism * _radius(known.effects.totals, user, item_count)
-    doubt = _DOUBT_WITH_TERMS if len(terms.keys) else 1.0
+    """Score the items in question, whose evidence is in the table."""
+    items, network = in_question(work), model.network
+    clip(work, model.bounds, len(items))
+    forward(network, work, len(items))
+    terms = _terms(known, work, visitor(work), context)
+    radius = optimism * _radius(known.effects.totals, visitor(work), catalogue_size(work))
+    doubt, bound = _DOUBT_WITH_TERMS if len(terms.keys) else 1.0, model.bounds[model.next_item]
     for place, item in enumerate(items):
-        mean, spread = _believe(model, work.evidence[place])
-        features = features_of(known, given, place, item)
-        spread += doubt * _own_effects(known, terms, item, features, READ_ONLY, work.parts[place])
+        work.table[place, model.next_item] = min(max(output(network, work, NEXT_ITEM, place), -bound), bound)
+        mean, spread = _believe(model, work.table[place])
+        spread += doubt * _own_effects(known, work, terms, place, item, READ_ONLY)
         for part in work.parts[place]:
             mean += part
-        scores[0, place] = mean + radius * np.sqrt(spread)
+        mean += output(network, work, SLATE, place) + radius * np.sqrt(spread)
+        scores[0, place] = (
+            with_size(model.reward_scale, known.effects.items[item], mean) if item >= 0 else mean
+        )
 
 
-@inlined
-def _all_effects(
-    known: Known, terms: Terms, item: int, features: Features, step: Step, parts: Floats
-) -> tuple[float, float]:
-    spread = _own_effects(known, terms, item, features, step, parts)
+@kernel
+def _all_effects(known: Known, work: Workspace, terms: Terms, item: int, step: Step) -> tuple[float, float]:
+    spread, parts = _own_effects(known, work, terms, 0, item, step), work.parts[0]
     mean = parts[ITEM] + parts[FEATURE] + parts[CONTEXT]
     for path in range(len(parts) - ATTRIBUTE):
         nodes, weights, scale, _ = attributes_of(known.attributes, known.edges, known.near, path, item)
@@ -186,16 +235,19 @@ def _laplace_step(mean: float, spread: float, target: float, weight: float) -> S
     return Step(gain, weight * max(chance * (1 - chance), least))
 
 
-@inlined
-def _count(known: Known, item: int, earned: float) -> None:
-    effects = known.effects
-    for counts in (effects.totals, effects.items[item]):
-        counts[EARNED] += earned
-        counts[SHOWN] += 1
-    for path in range(len(known.attributes.relations) if earned else 0):
+@kernel
+def _credit(known: Known, item: int, earned: float) -> None:
+    known.effects.totals[EARNED] += earned
+    for path in range(len(known.attributes.relations)):
         nodes, weights, scale, _ = attributes_of(known.attributes, known.edges, known.near, path, item)
         for entry in range(len(nodes)):
-            effects.attributes[nodes[entry], path, EARNED] += earned * min(scale * weights[entry], 1)
+            known.effects.attributes[nodes[entry], path, EARNED] += earned * min(scale * weights[entry], 1)
+
+
+@entry_point
+def credit(known: Known, item: int, earned: float) -> None:
+    """Count an act for the item's attributes."""
+    _credit(known, item, earned)
 
 
 @entry_point
@@ -204,27 +256,38 @@ def learn(
     known: Known,
     work: Workspace,
     notes: bytes,
-    note: int,
+    slot: int,
     user: int,
     item: int,
     given: Singles,
-    slot: int,
+    lengths: Singles,
     context: Terms,
     position: int,
     reward: float,
     discount: float,
+    say: float,
+    remembers: bool,
 ) -> None:
-    """Learn one slot, whose evidence is row `note` of `notes`."""
-    evidence, parts = work.evidence[0], work.parts[0]
-    raw = evidence.view(np.uint8)
-    for index in range(len(raw)):
-        raw[index] = notes[note * len(raw) + index]
-    evidence[POSITION] = np.log(position)
-    terms, features = _terms(known, work, user, context), features_of(known, given, slot, item)
+    """Learn one slot, whose evidence is row `slot` of `notes`.
+
+    `say` is how much this visitor may teach of this item. If the policy `remembers`, the surprise joins the
+    visitor's shows.
+    """
+    evidence, effects = work.table[0], known.effects
+    read_note(notes, slot, model.bounds, model.columns, evidence)
+    evidence[model.position] = np.log(position)
+    take_features(known, work, 0, item, given, lengths, slot)
+    if work.lengths[0] >= 0:
+        measure_columns(effects, work.features[0], work.lengths[0])
+    terms = _terms(known, work, user, context)
+    reward = in_own_unit(model.reward_scale, effects.items[item], reward, say)
     target, weight = to_target(model.reward_scale, reward)
+    weight = max(weight * discount**2 * np.sqrt(say), 1e-9)
+    forward(model.network, work, 1)
     mean, shared = _believe(model, evidence)
-    effect, own = _all_effects(known, terms, item, features, READ_ONLY, parts)
-    gain, curvature = _laplace_step(mean + effect, shared + own, target, max(weight * discount**2, 1e-9))
+    effect, own = _all_effects(known, work, terms, item, READ_ONLY)
+    mean += effect + output(model.network, work, SLATE, 0)
+    gain, curvature = _laplace_step(mean, shared + own, target, weight)
     # To θ the effects are noise, which blurs the lesson.
     scale = np.sqrt(curvature / (1 + curvature * own))
     absorb(
@@ -238,12 +301,16 @@ def learn(
     for column in model.counting:
         add_scaled(model.block[column], model.block[column], -_DRIFT)
         model.block[column, column] += _DRIFT
-    _all_effects(known, terms, item, features, Step(gain, curvature), parts)
-    _count(known, item, max(target, 0.0))
-    if user >= 0:
-        add_show(known.shows, user, item, target - _chance(mean + effect))
-    else:
-        known.effects.totals[SHOWN_ANONYMOUSLY] += 1
+    _all_effects(known, work, terms, item, Step(gain * np.sqrt(say), curvature * np.sqrt(say)))
+    work.common[0] = min(max(gain, -1.0), 1.0)
+    backward(model.network, work, SLATE, work.common[:1])
+    if target > 0:
+        _credit(known, item, say * target)
+    effects.totals[SHOWN] += 1
+    if user < 0:
+        effects.totals[SHOWN_ANONYMOUSLY] += 1
+    elif remembers:
+        note_surprise(known.activity, user, item, target - _chance(mean))
 
 
 @entry_point

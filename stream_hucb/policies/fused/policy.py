@@ -2,196 +2,237 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from stream_hucb.activity.activity import Activity
 from stream_hucb.config import Config
+from stream_hucb.config.meta_paths import ITEM as ITEM_TYPE
 from stream_hucb.graph.graph import Graph
-from stream_hucb.kernels.jit import Floats, Ints, Singles
-from stream_hucb.kernels.store import Store
-from stream_hucb.policies.base import ANONYMOUS, ONE_RANKER, Lesson, Policy, Query, half_life_ms
-from stream_hucb.policies.fused import learner
-from stream_hucb.policies.fused.attributes import attribute_store, attribute_type, rescale
-from stream_hucb.policies.fused.context import (
-    NO_TERMS,
-    Terms,
-    context_terms,
-    pair_store,
-    widen,
-    widen_if_crowded,
+from stream_hucb.kernels.jit import Floats, Ints
+from stream_hucb.kernels.knob import knob
+from stream_hucb.kernels.pinned import pin
+from stream_hucb.policies.base import (
+    ANONYMOUS,
+    ONE_RANKER,
+    BuiltInPolicy,
+    Lesson,
+    Query,
+    half_life_ms,
+    prepare_trail,
 )
+from stream_hucb.policies.fused import learner, network, vectors
+from stream_hucb.policies.fused.attributes import attribute_store, attribute_type, rescale
+from stream_hucb.policies.fused.columns import Layout, Signal
+from stream_hucb.policies.fused.context import NO_TERMS, context_terms, pair_store, widen, widen_if_crowded
 from stream_hucb.policies.fused.effects import (
     ATTRIBUTE,
     CONTEXT,
+    EARNED,
     FEATURE,
     ITEM,
     PRIOR_VARIANCES,
+    column_prior,
     effect_store,
     fade,
+    start_afresh,
 )
-from stream_hucb.policies.fused.shows import LEVELS_PER_HALF_LIFE, erase_shows, make_room, show_store
-from stream_hucb.policies.fused.signals import FEATURES, POPULARITY, Signal, list_signals
-from stream_hucb.policies.fused.workspace import Known, fit_places, workspace_store
+from stream_hucb.policies.fused.notes import STAMP_BYTES, take_note
+from stream_hucb.policies.fused.signals import load_signals
+from stream_hucb.policies.fused.workspace import Known, begin, fit_places, workspace_store
 from stream_hucb.policies.ridge import share_to_keep
 
-_NEVER = 2**62
 _SAMPLED_USERS, _SAMPLED_ITEMS = 32, 128
+# Each of the first so many acts teaches the network. Later ones do with a chance that falls to the least.
+_ALL_TEACH, _LEAST_CHANCE = knob("allteach", 20_000), 1 / 64
+# Interactions tell of an item with no need to show it, so they take the place of this share of the optimism.
+_SPARED_OPTIMISM = knob("spared", 0.7)
+_KEYS = 2**32
 
 
-class Fused(Policy):
-    def __init__(self, config: Config, graph: Graph) -> None:
-        super().__init__(config, graph)
+class Fused(BuiltInPolicy):
+    def __init__(self, config: Config, graph: Graph, activity: Activity) -> None:
+        super().__init__(config, graph, activity)
         settings = config.policy
-        self._signals, priors = self.priors()
-        paths = [path for path in settings.paths if not path.user_centric]
-        self._effect_reasons = [POPULARITY, FEATURES, "context", *(path.name for path in paths)]
-        self._attribute_nodes = [graph.nodes[attribute_type(path)] for path in paths]
+        signals = list(self.signals().values())
+        self._layout = layout = Layout(signals, settings.paths)
+        self._paths = [path for path in settings.paths if not path.user_centric]
+        self._attribute_nodes = [graph.nodes[attribute_type(path)] for path in self._paths]
         self._half_life_ms, self._forgot_at = half_life_ms(config), 0
-        self._optimism, self._discount = settings.fused.optimism, settings.position_discount
+        self._discount = settings.position_discount
 
-        features, circles = settings.feature_dimensions, len(settings.paths) - len(paths)
-        self._model = learner.learner_store(self._signals)
-        self._attributes = attribute_store(config, graph)
-        self._shows, self._pairs = show_store(), pair_store()
-        self._effects = effect_store(len(paths), features, priors)
-        self._work = workspace_store(len(self._signals), len(paths), circles, features)
-        self._note_bytes = self._work.data.evidence.shape[1] * self._work.data.evidence.itemsize
+        features, arms = settings.feature_dimensions, len(self._paths)
+        self._model = learner.new_learner(layout, network.new_network(layout))
+        self._attributes, self._pairs = attribute_store(config, graph), pair_store()
+        self._effects, self._vectors = effect_store(arms, features, PRIOR_VARIANCES), vectors.vector_store()
+        self._workspace = workspace_store(len(layout.names), arms, len(settings.paths) - arms, features)
         self._places = 1
-        fit_places(self._work, self._places)
+        fit_places(self._workspace, self._places)
+        stores: list[Any] = [graph.edges.store, graph.similarity.store, graph.users.store, graph.items.store]
+        stores += [self._attributes, self._effects, self._pairs, self._vectors]
+        self._known = pin(Known(activity.arrays, *(store.pinned for store in stores)))
+        self._work, self._learner = self._workspace.pinned, pin(self._model)
+        fills = list(zip(signals, layout.places, strict=True))
+        self._fills = [(signal.fill, places) for signal, places in fills]
+        self._click_fills = [(each.fill, places) for each, places in fills if not each.needs_interactions]
+        self._note_bytes = len(layout.names) + STAMP_BYTES
+        self._stamp = layout.stamp.to_bytes(STAMP_BYTES)
+        self.grow()
 
-    def priors(self) -> tuple[list[Signal], tuple[float, ...]]:
-        """What is believed before any feedback: of each signal, and the variance of each kind of effect."""
-        return list_signals(self.config.policy.paths), PRIOR_VARIANCES
+    def signals(self) -> dict[str, Signal]:
+        return load_signals()
 
-    def _known(self) -> Known:
-        graph = self.graph
-        return Known(
-            graph.edges.store.data,
-            graph.similarity.store.data,
-            graph.users.store.data.features,
-            graph.items.store.data.features,
-            self._attributes.data,
-            self._shows.data,
-            self._effects.data,
-            self._pairs.data,
-        )
-
-    def _score(
-        self, user: int, time: int, asked_at: int, items: Ints, given: Singles, terms: Terms
-    ) -> Floats:
-        """Also leaves the items' evidence and effects in the workspace."""
-        if len(items) > self._places:
-            self._places = len(items)
-            fit_places(self._work, self._places)
-        scores = np.empty((1, len(items)))
-        learner.score(
-            self._model.data,
-            self._known(),
-            self._work.data,
-            user,
-            time,
-            self._half_life_ms,
-            asked_at,
-            self.graph.items.live_count,
-            items,
-            given,
-            terms,
-            self._optimism,
-            scores,
-        )
-        return scores
+    def _gather(self, query: Query) -> None:
+        """Fill the evidence table."""
+        if len(query.items) > self._places:
+            self._places = len(query.items)
+            fit_places(self._workspace, self._places)
+        if not query.has_trail:
+            prepare_trail(self.activity, query)
+        known, work, catalogue = self._known, self._work, self.graph.items.live_count
+        begin(known, work, query.user, query.time, catalogue, query.items, query.features, query.lengths)
+        for fill, places in self._fills if self._vectors.rows["acts"] else self._click_fills:
+            fill(known, work, places)
 
     def score(self, query: Query) -> tuple[Floats, Floats]:
+        self._gather(query)
+        scores, optimism = np.empty((1, len(query.items))), self.config.policy.fused.optimism
+        if self._vectors.rows["acts"]:
+            optimism *= 1 - _SPARED_OPTIMISM * self.activity.organic_share
         terms = context_terms(query.context) if query.context else NO_TERMS
-        return self._score(query.user, query.time, _NEVER, query.items, query.features, terms), ONE_RANKER
+        learner.score(self._learner, self._known, self._work, terms, optimism, scores)
+        return scores, ONE_RANKER
 
     def notes(self, places: list[int]) -> bytes:
-        evidence = self._work.data.evidence
-        return evidence[places[0]].tobytes() if len(places) == 1 else evidence[places].tobytes()
+        notes, model = np.empty(len(places) * self._note_bytes, np.uint8), self._model
+        for row, place in enumerate(places):
+            take_note(self._work, model.bounds, model.columns, self._layout.stamp, place, notes, row)
+        return notes.tobytes()
 
     def learn(self, lesson: Lesson) -> None:
         if not lesson.items:
             return
         if self._half_life_ms < math.inf:
             self._forget(lesson.time)
-        user, notes, given = lesson.user, lesson.notes, lesson.features
-        terms = context_terms(lesson.context) if lesson.context else NO_TERMS
-        noted = len(notes) >= lesson.positions[-1] * self._note_bytes
-        if not noted:
-            self._score(user, lesson.time, lesson.asked_at, np.array(lesson.items, np.int32), given, NO_TERMS)
-            notes = self.notes(list(range(len(lesson.items))))
-        make_room(self._shows)
+        notes, terms = lesson.notes, context_terms(lesson.context) if lesson.context else NO_TERMS
+        if len(notes) != len(lesson.items) * self._note_bytes or not notes.endswith(self._stamp):
+            notes = self.notes_on(lesson.query())
         for slot, item in enumerate(lesson.items):
-            widen_if_crowded(self._pairs)
+            if terms is not NO_TERMS or self.config.policy.feature_dimensions:
+                widen_if_crowded(self._pairs)
             position = lesson.positions[slot]
             learner.learn(
-                self._model.data,
-                self._known(),
-                self._work.data,
+                self._learner,
+                self._known,
+                self._work,
                 notes,
-                position - 1 if noted else slot,
-                user,
-                item,
-                given,
                 slot,
+                lesson.user,
+                item,
+                lesson.features,
+                lesson.lengths,
                 terms,
                 position,
                 lesson.rewards[slot],
                 self._discount ** (position - 1),
+                lesson.says[slot],
+                self.remembers,
             )
+
+    def foresee(self, user: int, item: int, key: int, shortlist: Callable[[], Query]) -> None:
+        store = self._vectors
+        learned = store.data.acts.item(0)
+        if learned < _ALL_TEACH or key % _KEYS < _KEYS * max(_ALL_TEACH / learned, _LEAST_CHANCE):
+            self._gather(shortlist())
+            network.learn_next(self._learner.network, self._work, self._model.bounds, item, 1.0)
+        vectors.make_room(store, len(self.graph.items))
+        vectors.learn_act(store.pinned, self.activity.arrays, user, item, key)
+        if self._paths:
+            learner.credit(self._known, item, 1.0)
 
     def _forget(self, time: int) -> None:
         keep = share_to_keep(time - self._forgot_at, self._half_life_ms)
         if keep == 1:
             return
         self._forgot_at = time
-        model, effects, rows = self._model.data, self._effects.data, self._effects.rows
-        learner.forget_weights(model, keep, np.empty_like(model.block))
-        self._shows.data.level[0] -= LEVELS_PER_HALF_LIFE * math.log2(keep)
+        effects, rows, features = (
+            self._effects.data,
+            self._effects.rows,
+            self.config.policy.feature_dimensions,
+        )
+        learner.forget_weights(self._learner, keep, np.empty_like(self._model.block))
+        network.forget_slates(self._model.network, keep)
         effects.totals[:] *= keep
-        for_everyone = self.config.policy.feature_dimensions
-        for cells, kind in (
-            (effects.items[: rows["items"]], ITEM),
-            (effects.attributes[: rows["nodes"]], ATTRIBUTE),
-            (effects.slopes[:for_everyone], FEATURE),
-            (effects.slopes[for_everyone:], CONTEXT),
-            (self._pairs.data.cells, CONTEXT),
+        effects.attributes[: rows["nodes"], :, EARNED] *= keep
+        for cells, prior in (
+            (effects.items[: rows["items"]], effects.priors[ITEM]),
+            (effects.attributes[: rows["nodes"]], effects.priors[ATTRIBUTE]),
+            (effects.slopes[:features], effects.priors[FEATURE]),
+            (effects.slopes[features:], effects.priors[CONTEXT]),
+            (effects.columns, column_prior(features)),
+            (self._pairs.data.cells, effects.priors[CONTEXT]),
         ):
-            fade(cells, effects.priors[kind], keep)
+            fade(cells, prior, keep)
 
     def grow(self) -> None:
-        users, items = len(self.graph.users), len(self.graph.items)
+        users, items, work = len(self.graph.users), len(self.graph.items), self._workspace
         nodes = max(map(len, self._attribute_nodes), default=0)
-        self._attributes.fit("items", items)
-        self._shows.fit("users", users)
-        self._effects.fit("items", items)
-        self._effects.fit("nodes", nodes)
-        self._work.fit("nodes", max(users, items, nodes))
+        work.fit("visitors", users)
+        if items > work.rows["items"] or nodes > work.rows["attributes"]:
+            work.fit("items", items)
+            work.fit("attributes", nodes)
+            self._attributes.fit("items", items)
+            self._effects.fit("items", items)
+            self._effects.fit("nodes", nodes)
 
     def item_changed(self, item: int) -> None:
-        rescale(self._attributes.data, self.graph.edges.store.data, item)
+        if self._paths:
+            rescale(self._attributes.pinned, self._known.edges, item)
 
     def forget_user(self, user: int) -> None:
-        erase_shows(self._shows.data, user)
+        visitors = self._vectors.data.visitors[: self._vectors.rows["acts"]]
+        if not self.graph.users.is_session(user):  # an expired session's place is harmless, and they are many
+            visitors[visitors == user] = -1
+
+    def forget_rows(self, node_type: str, rows: Ints) -> None:
+        effects = self._effects.data
+        for column, path in enumerate(self._paths):
+            if attribute_type(path) == node_type:
+                start_afresh(effects.attributes[:, column], rows)
+        if node_type == ITEM_TYPE:
+            start_afresh(effects.items, rows)
+            for table in self._vectors.data[:3]:
+                table[rows[rows < self._vectors.rows["items"]]] = 0
 
     def _parts(self, query: Query) -> dict[str, Floats]:
         """What each reason adds to each item's score."""
         [scores], _ = self.score(query)
-        model, work, count = self._model.data, self._work.data, len(scores)
-        evidence = work.evidence[:count].clip(-learner.MOST_EVIDENCE, learner.MOST_EVIDENCE)
+        model, work, count, size = self._model, self._workspace.data, len(scores), self._layout.bandit_columns
+        table, weights = work.table[:count], (model.spreads * model.block[-1])[:size]
+        added = np.zeros((count, model.columns))
+        added[:, :size] = table[:, :size] * weights
+        added[:, model.next_item] = 0
+        for head, weight in ((network.NEXT_ITEM, weights[model.next_item]), (network.SLATE, 1)):
+            added[:, model.network.first :] += weight * network.shares(
+                model.network, table, work.units[:count], head
+            )
         parts: dict[str, Floats] = defaultdict(lambda: np.zeros(count))
-        for signal, added in zip(self._signals, (evidence * model.spreads * model.block[-1]).T, strict=False):
-            for reason in signal.reasons:
-                parts[reason] += added / len(signal.reasons)
-        for reason, added in zip(self._effect_reasons, work.parts[:count].T, strict=True):
-            parts[reason] += added
+        for placed, column in zip(self._layout.columns, added.T, strict=True):
+            for reason in placed.reasons:
+                parts[reason] += column / len(placed.reasons)
+        reasons = ["popularity", "features", "context", *(path.name for path in self._paths)]
+        for reason, column in zip(reasons, work.parts[:count].T, strict=True):
+            parts[reason] += column
         return {**parts, "uncertainty": scores - sum(parts.values())}
 
     def explain(self, query: Query) -> list[dict[str, float]]:
         parts = self._parts(query)
         return [dict(zip(parts, row, strict=True)) for row in np.transpose(list(parts.values())).tolist()]
+
+    def boosted(self, scores: Floats, log_factors: Floats) -> Floats:
+        return scores + log_factors
 
     def path_weights(self, user: int) -> dict[str, float]:
         """Each path's share in how far the paths set the catalogue's items apart, for a sample of them."""
@@ -200,30 +241,33 @@ class Fused(Policy):
         everyone = _evenly(graph.users.store.data.live[: graph.users.live_count], _SAMPLED_USERS).tolist()
         spreads = np.full(len(names), 1e-12)
         for row in ([user] if user >= 0 else everyone or [ANONYMOUS]) if len(items) and names else []:
-            parts = self._parts(Query(row, items, self._forgot_at))
+            parts = self._parts(Query(row, items, self.activity.latest))
             spreads += np.std([parts[name] for name in names], axis=1)
         return dict(zip(names, (spreads / spreads.sum()).tolist(), strict=True))
 
-    def _stores(self) -> dict[str, Store[Any]]:
-        return {
-            "model": self._model,
-            "attributes": self._attributes,
-            "shows": self._shows,
-            "effects": self._effects,
-            "pairs": self._pairs,
-        }
-
     def state(self) -> dict[str, Any]:
-        return {"forgot_at": self._forgot_at} | {
-            name: store.state() for name, store in self._stores().items()
+        return {
+            "forgot_at": self._forgot_at,
+            "paths": [path.name for path in self._paths],
+            "learner": learner.learner_state(self._model, self._layout),
+            "network": network.network_state(self._model.network, self._layout),
+            "effects": self._effects.state(),
+            "pairs": self._pairs.state(),
+            "vectors": self._vectors.state(),
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self._forgot_at = state["forgot_at"]
+        learner.restore_learner(self._model, self._layout, state["learner"])
         widen(self._pairs, len(state["pairs"]["arrays"]["keys"]))
-        for name, store in self._stores().items():
-            store.restore(state[name])
+        self._effects.restore(state["effects"])
+        self._pairs.restore(state["pairs"])
+        if "network" in state:
+            network.restore_network(self._model.network, self._layout, state["network"])
+            self._vectors.restore(state["vectors"])
         self.grow()
+        for item in range(len(self.graph.items)):
+            self.item_changed(item)
 
 
 def _evenly(rows: Ints, most: int) -> Ints:

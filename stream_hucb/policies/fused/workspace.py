@@ -1,93 +1,176 @@
-"""All that the kernels read, and the space in which they work."""
+"""All that signals read, and the space in which they work.
+
+A place is an item's position among those in question, and its row in the evidence table.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from stream_hucb.activity.arrays import ActivityArrays
 from stream_hucb.events.fields import MAX_CONTEXT_FIELDS
 from stream_hucb.graph.edges import EdgeArrays
+from stream_hucb.graph.nodes import NodeArrays
 from stream_hucb.graph.similarity import NeighbourArrays
 from stream_hucb.kernels.arithmetic import at
-from stream_hucb.kernels.jit import Floats, Ints, Singles, inlined
+from stream_hucb.kernels.jit import Floats, Ints, Longs, Singles, entry_point, inlined, view
 from stream_hucb.kernels.store import Store, zeros
-from stream_hucb.kernels.vectors import dot, padded
+from stream_hucb.kernels.vectors import LANES, ROWS, WIDTH, padded, prefetch
 from stream_hucb.policies.fused.attributes import MOST_ATTRIBUTES, AttributeArrays
 from stream_hucb.policies.fused.context import PairArrays, Terms
 from stream_hucb.policies.fused.effects import ATTRIBUTE, EffectArrays, new_terms
-from stream_hucb.policies.fused.shows import ShowArrays
-from stream_hucb.policies.fused.witnesses import Witnesses, new_witnesses
+from stream_hucb.policies.fused.taste import Taste, gather_taste, new_taste
+from stream_hucb.policies.fused.vectors import VectorArrays
+
+_COUNT, _VISITOR, _NOW, _CATALOGUE = range(4)
 
 
 class Known(NamedTuple):
+    activity: ActivityArrays
     edges: EdgeArrays
     near: NeighbourArrays
-    user_features: Singles
-    item_features: Singles
+    users: NodeArrays
+    items: NodeArrays
     attributes: AttributeArrays
-    shows: ShowArrays
     effects: EffectArrays
     pairs: PairArrays
-
-
-class Features(NamedTuple):
-    values: Singles
-    known: bool
+    vectors: VectorArrays
 
 
 class Workspace(NamedTuple):
-    evidence: Singles  # [place, signal], where a place is an item in question
+    facts: Longs
+    items: Ints  # [place]: a row, or a negative number if the item has none
+    places: Ints  # [item]: its place + 1 if it is in question, else 0
+    table: Singles  # [place, column]
+    # [place + 1, lane]: sums for the signal at hand. Row 0 takes what is added for items not in question.
+    tallies: Singles
+    features: Singles  # [place]: at unit length; the request's, or else the item's own
+    lengths: Singles  # [place]: the length that they had, or -1 if there are none
     parts: Floats  # [place, kind of effect]
-    # A tally per node of any one type. Only the nodes that are about to be read are cleared first.
-    marks: Singles
-    # The nodes that each place is compared by, end to end, with two coefficients each.
+    units: Singles  # [place]: the network's hidden layer
+    gradients: Singles  # [place]: for each hidden unit
+    taste: Taste
+    terms: Terms
+    # For walks that meet in the middle: marks on nodes, and the nodes that each place reads, end to end.
+    marks: Singles  # [attribute, channel]
+    visitor_marks: Singles
     ends: Ints
     nodes: Ints
     common: Singles
     rare: Singles
-    backgrounds: Floats  # [place]: what the signal at hand is measured against
-    witnesses: Witnesses
-    terms: Terms
-    tastes: Singles  # [channel]: the witnesses' features, summed
 
 
-def workspace_store(signals: int, paths: int, circles: int, features: int) -> Store[Workspace]:
-    witnesses = new_witnesses(circles)
+def workspace_store(columns: int, paths: int, circles: int, features: int) -> Store[Workspace]:
+    taste = new_taste(circles, features)
     arrays = Workspace(
-        evidence=np.zeros((0, padded(signals)), np.float32),
+        facts=np.zeros(4, np.int64),
+        items=np.zeros(0, np.int32),
+        places=np.zeros(0, np.int32),
+        table=np.zeros((0, padded(columns)), np.float32),
+        tallies=np.zeros((0, LANES), np.float32),
+        features=np.zeros((0, padded(features)), np.float32),
+        lengths=np.zeros(0, np.float32),
         parts=np.zeros((0, ATTRIBUTE + paths)),
-        marks=np.zeros(0, np.float32),
+        units=np.zeros((0, WIDTH), np.float32),
+        gradients=np.zeros((0, WIDTH), np.float32),
+        taste=taste,
+        terms=new_terms(2 * (MAX_CONTEXT_FIELDS + 1)),
+        marks=zeros((0, len(taste.totals)), np.float32),
+        visitor_marks=np.zeros(0, np.float32),
         ends=np.zeros(0, np.int32),
         nodes=np.zeros(0, np.int32),
         common=np.zeros(0, np.float32),
         rare=np.zeros(0, np.float32),
-        backgrounds=np.zeros(0),
-        witnesses=witnesses,
-        terms=new_terms(2 * MAX_CONTEXT_FIELDS),
-        tastes=zeros((len(witnesses.totals), padded(features)), np.float32),
     )
     axes = {
-        "places": ["evidence", "parts", "ends", "backgrounds"],
-        "nodes": ["marks"],
+        "places": ["items", "table", "tallies", "features", "lengths", "parts", "units", "gradients", "ends"],
+        "items": ["places"],
+        "attributes": ["marks"],
+        "visitors": ["visitor_marks"],
         "compared": ["nodes", "common", "rare"],
     }
     return Store(arrays, axes, [])
 
 
 def fit_places(store: Store[Workspace], places: int) -> None:
-    store.fit("places", places + 1)
-    store.fit("compared", places * MOST_ATTRIBUTES)
+    store.fit("places", places + ROWS)
+    store.fit("compared", (places + 1) * MOST_ATTRIBUTES)
+
+
+@view
+def in_question(work: Workspace) -> Ints:
+    return work.items[: work.facts[_COUNT]]
 
 
 @inlined
-def clear_compared(work: Workspace, places: int) -> None:
-    for entry in range(work.ends[places]):
-        work.marks[at(work.nodes[entry])] = 0
+def visitor(work: Workspace) -> int:
+    """The row of the user or the session, or a negative number."""
+    return int(work.facts[_VISITOR])
 
 
 @inlined
-def features_of(known: Known, given: Singles, place: int, item: int) -> Features:
-    """Those of the request, else the item's own."""
-    special = len(given) and dot(given[place], given[place])
-    table, row = (given, place) if special else (known.item_features, item)
-    features = table[row] if row >= 0 else table[0, :0]
-    return Features(features, dot(features, features) > 0)
+def now(work: Workspace) -> int:
+    return int(work.facts[_NOW])
+
+
+@inlined
+def catalogue_size(work: Workspace) -> int:
+    return int(work.facts[_CATALOGUE])
+
+
+@inlined
+def clear_tallies(work: Workspace) -> None:
+    flat = work.tallies.reshape(-1)
+    for index in range((work.facts[_COUNT] + 1) * LANES):
+        flat[index] = 0
+
+
+@view
+def tally_of(work: Workspace, item: int) -> Singles:
+    return work.tallies[at(work.places[at(item)])]  # type: ignore[no-any-return]
+
+
+@inlined
+def take_features(
+    known: Known, work: Workspace, place: int, item: int, given: Singles, lengths: Singles, row: int
+) -> None:
+    special = len(given) > 0 and lengths[row] >= 0
+    for index in range(work.features.shape[1]):
+        value = given[row, index] if special else known.items.features[item, index] if item >= 0 else 0
+        work.features[place, index] = value
+    work.lengths[place] = lengths[row] if special else (known.items.lengths[item] or -1) if item >= 0 else -1
+
+
+@entry_point
+def begin(
+    known: Known,
+    work: Workspace,
+    user: int,
+    time: int,
+    catalogue: int,
+    items: Ints,
+    given: Singles,
+    lengths: Singles,
+) -> None:
+    """Put these items in question, for the trail that was laid last."""
+    for item in in_question(work):
+        if item >= 0:
+            work.places[item] = 0
+    work.facts[_COUNT], work.facts[_VISITOR], work.facts[_NOW] = len(items), user, time
+    work.facts[_CATALOGUE] = catalogue
+    for place, item in enumerate(items):
+        work.items[place] = item
+        if item >= 0:
+            # Ask memory for all the items at once, rather than wait for each in turn.
+            counts = known.activity.items.counts[item]
+            for line in range(0, len(counts), 8):
+                prefetch(counts[line:])
+            prefetch(known.items.features[item])
+            prefetch(known.effects.items[item])
+            work.places[item] = place + 1
+    flat = work.table.reshape(-1)
+    for index in range((len(items) + ROWS) * work.table.shape[1]):
+        flat[index] = 0
+    gather_taste(work.taste, known.activity, known.near, user, time)
+    for place, item in enumerate(items):
+        take_features(known, work, place, item, given, lengths, place)

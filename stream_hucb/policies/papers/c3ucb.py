@@ -9,15 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_hucb.activity.activity import Activity
+from stream_hucb.activity.arrays import ActivityArrays
+from stream_hucb.activity.statistics import TAUGHT, mean_reward
 from stream_hucb.config import Config
-from stream_hucb.graph.edges import EdgeArrays
 from stream_hucb.graph.graph import Graph
+from stream_hucb.graph.nodes import NodeArrays
 from stream_hucb.graph.similarity import NeighbourArrays
 from stream_hucb.kernels.jit import Floats, Ints, Longs, Singles, entry_point, inlined, kernel
+from stream_hucb.kernels.pinned import pin
 from stream_hucb.kernels.store import Store, zeros
 from stream_hucb.kernels.vectors import LANES, add_scaled, dot, mix, padded, prefetch
-from stream_hucb.policies.base import ONE_RANKER, Lesson, Policy, Query, half_life_ms
-from stream_hucb.policies.click_rates import RateArrays, count_show, item_rate, rate_store
+from stream_hucb.policies.base import ONE_RANKER, BuiltInPolicy, Lesson, Query, half_life_ms
 from stream_hucb.policies.papers.profiles import (
     ProfileArrays,
     context_profile,
@@ -56,9 +59,8 @@ class CascadeArrays(NamedTuple):
 
 class _Sources(NamedTuple):
     profiles: ProfileArrays
-    rates: RateArrays
-    user_features: Singles
-    edges: EdgeArrays
+    activity: ActivityArrays
+    users: NodeArrays
     near: NeighbourArrays
 
 
@@ -70,8 +72,8 @@ def _describe_user(
     dimensions = sources.profiles.dimensions
     user_profile(
         sources.profiles,
-        sources.user_features,
-        sources.edges,
+        sources.users.features,
+        sources.activity.acts,
         sources.near,
         user,
         shown,
@@ -91,7 +93,7 @@ def _describe_item(
     model: CascadeArrays, sources: _Sources, item: int, given: Singles, place: int, time: int
 ) -> None:
     profiles = sources.profiles
-    model.item[0], model.item[1] = 1, min(max(item_rate(sources.rates, item, time)[0], -1.0), 1.0)
+    model.item[0], model.item[1] = 1, min(max(mean_reward(sources.activity.items, item, time)[0], -1.0), 1.0)
     special = len(given) > 0 and from_features(profiles, given[place], model.profile)
     if item < 0 and not special:
         from_key(profiles, -1 - item, model.profile)
@@ -135,7 +137,7 @@ def _score(
     for item in items:
         if item >= 0:
             prefetch(sources.profiles.items[item])
-            prefetch(sources.rates.items[item])
+            prefetch(sources.activity.items.counts[item, TAUGHT:])
     _reduce(model, _describe_user(model, sources, user, context, -1, 0))
     radius = _R * np.sqrt(max(model.log_det[0], 0.0) - 2 * np.log(_DELTA)) + np.sqrt(model.ridge)
     size = model.item_size
@@ -177,7 +179,6 @@ def _learn(
     surprise = discount * (reward - dot(model.crossed, model.block[len(model.block) - 1]))
     rows, product = model.counting[: length * size], model.product[: _width(length * size)]
     model.log_det[0] += np.log(absorb(model.block, rows, model.crossed, discount, surprise, product))
-    count_show(sources.rates, item, reward, time)
 
 
 def _cascade_store(config: Config, dimensions: int) -> Store[CascadeArrays]:
@@ -208,23 +209,21 @@ def _cascade_store(config: Config, dimensions: int) -> Store[CascadeArrays]:
     return Store(arrays, {}, ["block", "log_det", "progress"])
 
 
-class C3ucb(Policy):
-    def __init__(self, config: Config, graph: Graph) -> None:
-        super().__init__(config, graph)
+class C3ucb(BuiltInPolicy):
+    def __init__(self, config: Config, graph: Graph, activity: Activity) -> None:
+        super().__init__(config, graph, activity)
         self._profiles = profile_store(config, graph)
-        self._rates = rate_store(half_life_ms(config))
         self._model = _cascade_store(config, self._profiles.data.dimensions)
         self._context_dimensions = config.policy.c3ucb.context_dimensions
         self._discount = config.policy.position_discount
-
-    def _sources(self) -> _Sources:
-        graph = self.graph
-        features, edges, near = (
-            graph.users.store.data.features,
-            graph.edges.store.data,
-            graph.similarity.store.data,
+        self._sources = pin(
+            _Sources(
+                self._profiles.pinned,
+                activity.arrays,
+                graph.users.store.pinned,
+                graph.similarity.store.pinned,
+            )
         )
-        return _Sources(self._profiles.data, self._rates.data, features, edges, near)
 
     def _context(self, context: Mapping[str, float | str] | None) -> Floats:
         return (
@@ -236,8 +235,8 @@ class C3ucb(Policy):
     def score(self, query: Query) -> tuple[Floats, Floats]:
         scores, context = np.empty((1, len(query.items))), self._context(query.context)
         _score(
-            self._model.data,
-            self._sources(),
+            self._model.pinned,
+            self._sources,
             query.user,
             context,
             query.items,
@@ -248,7 +247,7 @@ class C3ucb(Policy):
         return scores, ONE_RANKER
 
     def learn(self, lesson: Lesson) -> None:
-        model, sources, context = self._model.data, self._sources(), self._context(lesson.context)
+        model, sources, context = self._model.pinned, self._sources, self._context(lesson.context)
         for slot, item in enumerate(lesson.items):
             reward, discount = lesson.rewards[slot], self._discount ** (lesson.positions[slot] - 1)
             _learn(
@@ -267,14 +266,13 @@ class C3ucb(Policy):
 
     def grow(self) -> None:
         self._profiles.fit("items", len(self.graph.items))
-        self._rates.fit("items", len(self.graph.items))
 
     def item_changed(self, item: int) -> None:
         graph = self.graph
         update_item(
-            self._profiles.data,
-            graph.items.store.data,
-            graph.edges.store.data,
+            self._profiles.pinned,
+            graph.items.store.pinned,
+            graph.edges.store.pinned,
             item,
             self._model.data.profile,
         )
@@ -283,10 +281,8 @@ class C3ucb(Policy):
         return {
             "model": self._model.state(),
             "profiles": self._profiles.state(),
-            "rates": self._rates.state(),
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self._model.restore(state["model"])
         self._profiles.restore(state["profiles"])
-        self._rates.restore(state["rates"])

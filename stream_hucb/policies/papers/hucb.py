@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from stream_hucb.activity.activity import Activity
 from stream_hucb.config import Config
+from stream_hucb.config.meta_paths import ITEM
 from stream_hucb.graph.graph import Graph
 from stream_hucb.graph.similarity import NeighbourArrays
 from stream_hucb.kernels.jit import Floats, Ints, Singles, entry_point
 from stream_hucb.kernels.store import Store, zeros
 from stream_hucb.kernels.vectors import padded
-from stream_hucb.policies.base import Lesson, Policy, Query, half_life_ms
+from stream_hucb.policies.base import BuiltInPolicy, Lesson, Query, half_life_ms
 from stream_hucb.policies.papers.base_bandit import (
     NO_PATH,
     BanditArrays,
@@ -100,9 +102,9 @@ def _bandit_store(config: Config, bases: list[tuple[int, int]]) -> Store[BanditA
     return store
 
 
-class Hucb(Policy):
-    def __init__(self, config: Config, graph: Graph) -> None:
-        super().__init__(config, graph)
+class Hucb(BuiltInPolicy):
+    def __init__(self, config: Config, graph: Graph, activity: Activity) -> None:
+        super().__init__(config, graph, activity)
         bases, settings = _bases(config, graph), config.policy.hucb
         self._names, self.rankers = list(bases), len(bases)
         self._bandit = _bandit_store(config, list(bases.values()))
@@ -121,10 +123,10 @@ class Hucb(Policy):
 
     def score(self, query: Query) -> tuple[Floats, Floats]:
         scores, weights = np.empty((self.rankers, len(query.items))), np.empty(self.rankers)
-        near = self.graph.similarity.store.data
+        near = self.graph.similarity.store.pinned
         _score(
-            self._bandit.data,
-            self._master.data,
+            self._bandit.pinned,
+            self._master.pinned,
             near,
             query.user,
             query.items,
@@ -139,9 +141,9 @@ class Hucb(Policy):
         for slot, item in enumerate(lesson.items):
             reward = lesson.rewards[slot]
             used = learn_bases(
-                self._bandit.data,
+                self._bandit.pinned,
                 self._matrices,
-                graph.similarity.store.data,
+                graph.similarity.store.pinned,
                 graph.users.store.data.alive,
                 graph.items.store.data.keys,
                 user,
@@ -155,7 +157,7 @@ class Hucb(Policy):
                 self._make_room(used)
             if reward and lesson.votes:
                 votes = np.array(lesson.votes[slot * rankers : (slot + 1) * rankers])
-                reward_bases(self._master.data, user, votes, lesson.probabilities[slot], reward)
+                reward_bases(self._master.pinned, user, votes, lesson.probabilities[slot], reward)
 
     def _make_room(self, used: int) -> None:
         self._used = used
@@ -169,7 +171,7 @@ class Hucb(Policy):
         self._master.fit("users", len(self.graph.users))
 
     def item_changed(self, item: int) -> None:
-        update_item(self._bandit.data, self.graph.items.store.data, item)
+        update_item(self._bandit.pinned, self.graph.items.store.pinned, item)
 
     def forget_user(self, user: int) -> None:
         model = self._bandit.data
@@ -179,6 +181,11 @@ class Hucb(Policy):
             0,
             0,
         )
+
+    def forget_rows(self, node_type: str, rows: Ints) -> None:
+        if node_type == ITEM:
+            model = self._bandit.data
+            model.item_blocks[rows] = model.item_times[rows] = model.item_rows[rows] = 0
 
     def explain(self, query: Query) -> list[dict[str, float]]:
         scores, weights = self.score(query)

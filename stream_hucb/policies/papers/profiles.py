@@ -13,11 +13,12 @@ import numpy as np
 
 from stream_hucb.config import Config
 from stream_hucb.graph.edges import EdgeArrays, span
-from stream_hucb.graph.graph import USER_TO_ITEM, Graph
+from stream_hucb.graph.graph import Graph
 from stream_hucb.graph.nodes import NodeArrays
 from stream_hucb.graph.similarity import NeighbourArrays
 from stream_hucb.kernels.hashing import scramble, text_key
 from stream_hucb.kernels.jit import Floats, Ints, Singles, entry_point, inlined, kernel
+from stream_hucb.kernels.lists import ListArrays, extent
 from stream_hucb.kernels.store import Store
 from stream_hucb.kernels.vectors import add_scaled, dot, padded
 
@@ -99,29 +100,30 @@ def update_item(
 def user_profile(
     profiles: ProfileArrays,
     features: Singles,
-    edges: EdgeArrays,
+    acts: ListArrays,
     near: NeighbourArrays,
     user: int,
     shown: int,
     asked_at: int,
     target: Floats,
 ) -> None:
-    """An edge to the `shown` item from `asked_at` on is left out: it is the click that is being learned."""
+    """An act on the `shown` item from `asked_at` on is left out: it is the click that is being learned."""
     target[:] = 0
     if user < 0 or from_features(profiles, features[user], target):
         return
-    start, end = span(edges, USER_TO_ITEM, user)
+    start, end = extent(acts, user)
     clicks = 0
     for index in range(max(start, end - _MOST_CLICKS), end):
-        if edges.targets[index] != shown or edges.times[index] < asked_at:
-            add_scaled(target, profiles.items[edges.targets[index]], 1.0)
+        act = acts.records[index]
+        if act["value"] >= 0 and (acts.keys[index] != shown or act["time"] < asked_at):
+            add_scaled(target, profiles.items[acts.keys[index]], 1.0)
             clicks += 1
     for path in range(near.users.shape[1] if clicks < _FEW_CLICKS else 0):
         for rank in range(near.users.shape[2]):
             share = near.user_similarities[user, path, rank] / _FEW_CLICKS
-            start, end = span(edges, USER_TO_ITEM, near.users[user, path, rank])
+            start, end = extent(acts, near.users[user, path, rank])
             for index in range(max(start, end - _FEW_CLICKS), end if share > 0 else 0):
-                add_scaled(target, profiles.items[edges.targets[index]], share)
+                add_scaled(target, profiles.items[acts.keys[index]], share)
     _normalise(target)
 
 

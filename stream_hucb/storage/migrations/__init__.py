@@ -1,1 +1,1 @@
-"""The only code that knows earlier formats. It turns what they stored into today's state."""
+"""The only code that knows earlier formats. It turns what they stored into today's parts: see steps.py."""

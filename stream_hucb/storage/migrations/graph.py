@@ -19,9 +19,7 @@ class UserItemEdges(NamedTuple):
     times: NDArray[np.int64]
 
 
-def from_format_1(
-    old: Mapping[str, Any], meta_paths: Sequence[str], keep_histories: bool = False
-) -> tuple[dict[str, Any], UserItemEdges]:
+def from_format_1(old: Mapping[str, Any], meta_paths: Sequence[str]) -> tuple[dict[str, Any], UserItemEdges]:
     """Takes the snapshot's "graph" and its `policy.meta_paths`. Returns today's state, and the histories.
 
     The state keeps its user–item edges only if a meta-path crosses them.
@@ -37,7 +35,7 @@ def from_format_1(
     ]
     clicks = edges[0]
     users = np.repeat(np.arange(len(clicks["degrees"]), dtype=np.int32), clicks["degrees"])
-    if not (keep_histories or {(USER, ITEM), (ITEM, USER)} & {*pairs[1:]}):
+    if not {(USER, ITEM), (ITEM, USER)} & {*pairs[1:]}:
         edges[0] = {name: value if name == "types" else value[:0] for name, value in clicks.items()}
     unneeded = {node_type: _unneeded(node_type, saved, edges) for node_type, saved in nodes.items()}
     state = {
@@ -68,6 +66,7 @@ def _nodes(old: Mapping[str, Any]) -> dict[str, Any]:
     changed_at = arrays["changed_at"] * arrays["alive"]
     return {
         "features": arrays["features"],
+        "lengths": arrays["features"].any(axis=1),
         "changed_at": changed_at,
         "features_at": changed_at,
         "names": old["names"],

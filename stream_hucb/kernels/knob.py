@@ -1,0 +1,5 @@
+import os
+
+
+def knob(name, default):
+    return type(default)(os.environ.get("K_" + name, default))

@@ -1,0 +1,69 @@
+"""What is happening now: the item's acts at each half-life, its age, and the time since its last act."""
+
+from stream_hucb.activity.arrays import LATER
+from stream_hucb.activity.statistics import ACTED_AT, ACTS, AUDIENCE, BORN_AT, SPANS, UPDATED_AT, shares_left
+from stream_hucb.kernels.arithmetic import log
+from stream_hucb.kernels.jit import entry_point
+from stream_hucb.kernels.knob import knob
+from stream_hucb.policies.fused.columns import Column, Places, Signal
+from stream_hucb.policies.fused.workspace import Known, Workspace, clear_tallies, in_question, now, tally_of
+
+_S = knob("tspread", 0.1)
+COLUMNS = {
+    "acts_in_minutes": Column(),
+    "acts_in_an_hour": Column(0.0, _S),
+    "acts_in_hours": Column(),
+    "acts_in_days": Column(),
+    "acts_in_a_month": Column(),
+    "audience": Column(0.15, 0.15),
+    "age": Column(0.0, _S),
+    "idle": Column(),
+    "traffic": Column(),
+}
+_ALL_TIME = SPANS
+
+
+@entry_point
+def fill(known: Known, work: Workspace, column: Places) -> None:
+    statistics, trail, time = known.activity.items, known.activity.trail, now(work)
+    spans = (
+        column.acts_in_minutes,
+        column.acts_in_an_hour,
+        column.acts_in_hours,
+        column.acts_in_days,
+        column.acts_in_a_month,
+    )
+    # Acts that answer the slate in question must not give its rewards away.
+    clear_tallies(work)
+    for later in range(trail.sizes[LATER]):
+        answered, left = (
+            tally_of(work, trail.later_items[later]),
+            shares_left(time - trail.later_times[later]),
+        )
+        for span in range(SPANS):
+            answered[span] += left[span]
+        answered[_ALL_TIME] += 1
+    overall = statistics.overall
+    traffic = 0.2 * log(1 + overall[ACTS + 1] * shares_left(time - overall[UPDATED_AT])[1]) - 1
+    for place, item in enumerate(in_question(work)):
+        row, answered = work.table[place], work.tallies[place + 1]
+        row[column.traffic] = traffic
+        if item < 0:
+            continue
+        counts = statistics.counts[item]
+        row[column.age] = 0.15 * log(1 + max(time - (counts[BORN_AT] or time), 0) / 600_000)
+        audience = counts[AUDIENCE] - answered[_ALL_TIME]
+        if audience > 1e-3:
+            left = shares_left(time - counts[UPDATED_AT])
+            for span in range(SPANS):
+                row[spans[span]] = 0.3 * log(
+                    1 + 5 * max(counts[ACTS + span] * left[span] - answered[span], 0)
+                )
+            row[column.audience] = log(1 + audience)
+            idle_ms = max(time - counts[ACTED_AT], 0)
+            if answered[_ALL_TIME]:  # the time of the act before is gone: take the usual gap
+                idle_ms = max(time - counts[BORN_AT], 0) / (audience + 1)
+            row[column.idle] = 0.15 * log(1 + idle_ms / 10_000) - 2
+
+
+SIGNAL = Signal("popularity", COLUMNS, fill)

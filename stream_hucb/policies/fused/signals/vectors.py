@@ -1,0 +1,34 @@
+"""How well the item's learned vectors fit the visitor's latest acts, and their longer history."""
+
+from stream_hucb.activity.arrays import LENGTH
+from stream_hucb.kernels.jit import entry_point
+from stream_hucb.kernels.vectors import dot, prefetch
+from stream_hucb.policies.fused.columns import Column, Places, Signal
+from stream_hucb.policies.fused.vectors import MODELS, SIZE, STEPS, sum_history
+from stream_hucb.policies.fused.workspace import Known, Workspace, in_question
+
+COLUMNS = {"fits_recent": Column(), "fits_history": Column()}
+
+
+@entry_point
+def fill(known: Known, work: Workspace, column: Places) -> None:
+    vectors, trail, count = known.vectors, known.activity.trail, 0
+    rows, targets = len(vectors.outputs), (column.fits_recent, column.fits_history)
+    for item in trail.items[: min(trail.sizes[LENGTH], len(vectors.members))]:
+        vectors.members[count] = item
+        count += int(item < rows and vectors.squares[item, 0, 0] > 0)
+    if not count:
+        return
+    for item in in_question(work):
+        for line in range(0, MODELS * SIZE if 0 <= item < rows else 0, SIZE // 2):
+            prefetch(vectors.outputs[item, line // SIZE, line % SIZE :])
+    for model in range(MODELS):
+        sum_history(vectors, model, min(count, STEPS[model]))
+        for place, item in enumerate(in_question(work)):
+            if 0 <= item < rows:
+                work.table[place, targets[model]] = 0.5 * dot(
+                    vectors.history[model], vectors.outputs[item, model]
+                )
+
+
+SIGNAL = Signal("similar histories", COLUMNS, fill, needs_interactions=True)

@@ -1,0 +1,113 @@
+"""Counts what a visitor did or was shown, at once. An act first teaches the policy what came next."""
+
+import numpy as np
+
+from stream_hucb.activity import acts, shows
+from stream_hucb.activity.activity import NO_ROWS
+from stream_hucb.activity.arrays import CLICK, EDGE
+from stream_hucb.feedback import Claimed
+from stream_hucb.graph.index import DELETED
+from stream_hucb.kernels.hashing import text_key
+from stream_hucb.policies.base import Query, prepare_trail
+from stream_hucb.processor.model import Model
+from stream_hucb.storage.entries import Clicked, EdgeChanged, Interacted, Noticed
+
+# An act that is dated further ahead of the clock has a wrong date.
+_FURTHEST_AHEAD_MS = 86_400_000
+# Clicks teach what comes next only where at least this share of acts are interactions. By themselves they
+# would teach that people take what we show.
+_LEAST_ORGANIC_SHARE = 0.2
+# It is no setting, since workers may differ in `catalogue.shortlist` and must all learn the same.
+_LESSON_SHORTLIST = 120
+
+
+def interact(model: Model, act: Interacted) -> None:
+    visitor, item = model.visitor_row(act.user_id, act.session_id), model.item_row(act.item_id)
+    if item == DELETED:
+        return
+    key = text_key(act.event_id or f"{act.item_id} {act.kind} {act.value} {act.timestamp}", 0)
+    kind, named = model.activity.kind_number(act.kind), act.event_id is not None
+    _add(model, visitor, item, act.timestamp, act.at, kind, act.value, key, named)
+
+
+def change_edge(model: Model, change: EdgeChanged) -> None:
+    """An edge from a user to an item is an act. Deleting it takes back their earlier acts on the item."""
+    ends = model.graph.edge_ends(change)
+    model.follow_graph()
+    if ends is None:
+        return
+    if change.deleted:
+        model.activity.retract(*ends, change.timestamp)
+    else:
+        key = text_key(f"{change.source_id} {change.target_id} {change.weight} {change.timestamp}", 0)
+        _add(model, *ends, change.timestamp, change.timestamp, EDGE, change.weight, key, False)
+
+
+def notice(model: Model, noticed: Noticed) -> None:
+    visitor = model.visitor_row(noticed.user_id, noticed.session_id)
+    if visitor == DELETED:
+        return
+    time = model.clock if model.clock >= 0 else noticed.timestamp
+    if type(noticed) is Claimed:  # these have counted for their items, but for no visitor
+        _show(model, visitor, noticed.earlier_shown, time, False)
+        for click in noticed.earlier_clicks:
+            _click(model, visitor, click, None)
+    if noticed.shown:
+        _show(model, visitor, noticed.shown, time, True)
+    for click in noticed.clicks:
+        _click(model, visitor, click, time)
+
+
+def _show(model: Model, visitor: int, item_ids: tuple[str, ...], time: int, counted: bool) -> None:
+    rows = model.graph.items.find_all(item_ids)[0]
+    if min(rows.tolist(), default=0) < 0:
+        rows = np.array([model.item_row(item_id) for item_id in item_ids], np.int32)
+    if shows.note_shows(model.activity.arrays, visitor, rows, time, counted):
+        model.activity.make_room()
+
+
+def _click(model: Model, visitor: int, click: Clicked, time: int | None) -> None:
+    """With no `time`, it has counted for its item already."""
+    if (item := model.item_row(click.item_id)) == DELETED:
+        return
+    if visitor >= 0:
+        key = text_key(click.request_id, 1)
+        _add(
+            model, visitor, item, click.timestamp, click.at, CLICK, click.reward, key, False, time is not None
+        )
+    if time is not None and click.reward > 0:
+        shows.note_click(model.activity.arrays, visitor, item, time)
+
+
+def _add(
+    model: Model,
+    visitor: int,
+    item: int,
+    timestamp: int,
+    read_at: int,
+    kind: int,
+    value: float,
+    key: int,
+    named: bool,
+    counts: bool = True,
+) -> None:
+    activity = model.activity
+    # A worker's `read_at` is its own clock. Embedded, it is only the timestamp again.
+    present = model.clock if read_at == timestamp else read_at
+    if present >= 0 and not 0 < timestamp <= present + _FURTHEST_AHEAD_MS:
+        timestamp = present
+    time, short_key = min(timestamp, present) if present >= 0 else timestamp, key & 0xFFFFFFFF or 1
+    verdict = activity.recognise(visitor, item, timestamp, kind, value, short_key, named)
+    if verdict == acts.KNOWN:
+        return
+    teaches = kind != CLICK or activity.organic_share >= _LEAST_ORGANIC_SHARE
+    if teaches and verdict == acts.LATEST and value >= 0 and counts:
+
+        def shortlist() -> Query:
+            query = Query(visitor, NO_ROWS, time)
+            prepare_trail(activity, query)
+            query.items = model.retrieval.shortlist(visitor, _LESSON_SHORTLIST, key)
+            return query
+
+        model.policy.foresee(visitor, item, key + visitor & 2**63 - 1, shortlist)
+    activity.record(visitor, item, timestamp, kind, value, short_key, time if counts else -1)

@@ -1,0 +1,99 @@
+"""From a slate whose window has closed to the policy's lesson: the slots that were looked at, by row."""
+
+import numpy as np
+
+from stream_hucb.activity.shows import weigh_lesson
+from stream_hucb.activity.statistics import count_taught
+from stream_hucb.graph.index import DELETED
+from stream_hucb.policies.base import ANONYMOUS, NEW_USER, Lesson, Query, context_of, give_features
+from stream_hucb.processor.model import Model
+from stream_hucb.ranking.draw import Slates
+from stream_hucb.storage.entries import Closed, Details, unpack_details
+
+
+def take_notes(model: Model, slate: Closed) -> bytes:
+    """The policy's notes on another system's slate, which has just been shown."""
+    rows = model.graph.items.find_all(slate.items)[0]
+    query = Query(model.sessions.find(slate.user_id, slate.session_id)[0], np.maximum(rows, -1), model.now)
+    query.asked_at = slate.timestamp
+    if slate.contextual and (features := unpack_details(slate.details).item_features):
+        give_features(query, model.graph, slate.items, features)
+    return model.policy.notes_on(query)
+
+
+def learn(model: Model, slate: Closed) -> None:
+    lesson = _lesson_of(model, slate)
+    if lesson is None:
+        return
+    activity, slots = model.activity.arrays, list(zip(lesson.items, lesson.rewards, strict=True))
+    lesson.says = says = [weigh_lesson(activity, lesson.user, item, reward) for item, reward in slots]
+    model.policy.learn(lesson)
+    statistics = model.activity.statistics.pinned
+    for slot, (item, reward) in enumerate(slots):
+        count_taught(statistics, item, reward, says[slot], lesson.time)
+
+
+def _lesson_of(model: Model, slate: Closed) -> Lesson | None:
+    if slate.user_id is not None:
+        if (user := model.visitor_row(slate.user_id, None)) == DELETED:
+            return None
+    elif (user := model.sessions.find(None, slate.session_id)[0]) == NEW_USER:
+        user = ANONYMOUS  # the session has logged in or expired since
+    items = list(map(model.item_row, slate.items))
+    lesson = Lesson(user, items, slate.rewards, slate.positions, max(model.clock, 0), slate.timestamp)
+    lesson.notes = slate.notes
+    if slate.contextual or slate.surface is not None:
+        details = unpack_details(slate.details)
+        lesson.context = context_of(details.context, slate.surface)
+        if details.item_features:
+            give_features(lesson, model.graph, slate.items, details.item_features)
+    if model.policy.rankers > 1 and any(slate.rewards):
+        _add_votes(model, lesson, slate)
+    looked_at = _looked_at(model, slate.rewards) if len(items) > 1 else 1
+    if looked_at < len(items) or DELETED in items:
+        _keep_slots(lesson, [slot for slot in range(looked_at) if items[slot] != DELETED])
+    return lesson
+
+
+def _looked_at(model: Model, rewards: tuple[float, ...]) -> int:
+    """In a cascade: down to the first failure if all must succeed; else down to the last click, or all."""
+    if model.config.feedback.click_model != "cascade":
+        return len(rewards)
+    if model.config.policy.objective == "conjunctive":
+        return next((slot + 1 for slot, reward in enumerate(rewards) if reward <= 0), len(rewards))
+    return max((slot + 1 for slot, reward in enumerate(rewards) if reward), default=len(rewards))
+
+
+def _add_votes(model: Model, lesson: Lesson, slate: Closed) -> None:
+    lesson.probabilities = slate.probabilities or slate.marginal_probabilities or ()
+    if slate.votes is not None:
+        lesson.votes = slate.votes
+    elif lesson.probabilities and (details := unpack_details(slate.details)).candidates:
+        lesson.votes = _votes_now(model, lesson, slate.items, details)
+
+
+def _votes_now(model: Model, lesson: Lesson, shown: tuple[str, ...], details: Details) -> tuple[float, ...]:
+    """For another system's slate: what each ranker would choose, as things stand."""
+    items, excluded = model.graph.items, set(details.exclude or ())
+    offered = [
+        name for name in details.candidates or () if name not in excluded and items.find(name) != DELETED
+    ]
+    names = list(dict.fromkeys([*shown, *offered]))
+    query = Query(lesson.user, items.find_all(names)[0], lesson.time, lesson.context)
+    if details.item_features:
+        give_features(query, model.graph, names, details.item_features)
+    return Slates(names, *model.policy.checked_score(query), 0.0).votes_for(shown)
+
+
+def _keep_slots(lesson: Lesson, kept: list[int]) -> None:
+    slots = len(lesson.items)
+    rankers, note_bytes = len(lesson.votes) // slots, len(lesson.notes) // slots
+    lesson.items = [lesson.items[slot] for slot in kept]
+    lesson.rewards = tuple([lesson.rewards[slot] for slot in kept])
+    lesson.positions = tuple([lesson.positions[slot] for slot in kept])
+    lesson.notes = b"".join([lesson.notes[slot * note_bytes : (slot + 1) * note_bytes] for slot in kept])
+    if len(lesson.features):
+        lesson.features, lesson.lengths = lesson.features[kept], lesson.lengths[kept]
+    if lesson.votes:
+        lesson.probabilities = tuple(lesson.probabilities[slot] for slot in kept)
+        lesson.votes = tuple(vote for slot in kept for vote in lesson.votes[slot * rankers :][:rankers])
