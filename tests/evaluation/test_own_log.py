@@ -156,3 +156,12 @@ def test_with_sessions_interactions_and_rules(tmp_path, outcomes):
     lines = [line for event, outputs in served for line in (event, *outputs) if line is not None]
     log = write(tmp_path / "log.jsonl", [line for line in lines if outcomes or line.type != "outcome"])
     assert_every_weight_is_one(config, log)
+
+
+def test_outcomes_say_what_was_eligible_in_a_log_with_no_catalogue(tmp_path):
+    config, decisions = settings("random", surfaces={"home": {"filter": {"in_stock": True}}}), {}
+    served = serve(config, shop_traffic(decisions), decisions)
+    lines = [line for event, outputs in served for line in (event, *outputs) if line and line.type != "node"]
+    assert_every_weight_is_one(config, write(tmp_path / "log.jsonl", lines))
+    bare = write(tmp_path / "bare.jsonl", [line for line in lines if line.type != "outcome"])
+    assert "no item has had a property 'price'" in judge(bare, config=config)["health"]["examples"][0]

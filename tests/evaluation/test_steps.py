@@ -5,6 +5,7 @@ from stream_hucb.evaluation.logs.ordering import timed
 from stream_hucb.evaluation.replay.round_joiner import RoundJoiner
 from stream_hucb.evaluation.replay.steps import LoggedRound, Notice, Passed
 from stream_hucb.events import Click, Impression, Interaction, Outcome, Request
+from stream_hucb.storage.entries import Noticed
 from tests.evaluation.replay_logs import CONFIG, START
 
 RULES = {"session_id": "s", "related_to": ["z"], "filter": {"in_stock": True}, "surface": "home"}
@@ -45,8 +46,9 @@ def test_an_outcome_alone_counts_at_its_request():
 def test_an_interaction_stays_between_the_show_and_the_click():
     act = Interaction(session_id="s", item_id="c", timestamp=START + 500)
     steps = steps_of(REQUEST, IMPRESSION, act, CLICK, kinds=[LoggedRound, Notice, Passed])
-    assert list(map(type, steps)) == [LoggedRound, Notice, Passed, Notice]
-    assert steps[2].event == act
+    assert list(map(type, steps)) == [LoggedRound, Notice, Notice, Passed, Notice]
+    assert steps[1].entry == Noticed("u", "s", START, (), ())  # the login
+    assert steps[3].event == act
 
 
 def test_our_outcome_says_what_was_eligible_and_the_request_keeps_its_other_rules():

@@ -4,15 +4,19 @@ import msgspec
 
 from stream_hucb.config import Config
 from stream_hucb.config.meta_paths import USER
+from stream_hucb.errors import UserError
 from stream_hucb.evaluation.logs.health import Health
 from stream_hucb.evaluation.replay.steps import Closing, LoggedRound, Notice, Passed, Step
 from stream_hucb.events import Node, Rejected, Request, reject
 from stream_hucb.events.models import unchecked
 from stream_hucb.feedback import Closed
 from stream_hucb.graph.index import DELETED
+from stream_hucb.policies.base import context_of
 from stream_hucb.processor import Processor
 from stream_hucb.ranking.draw import Slates
 from stream_hucb.storage.entries import Details, Noticed, Ticked, pack
+
+_NO_DETAILS = pack(Details())
 
 
 class Scored(msgspec.Struct, gc=False):
@@ -66,12 +70,24 @@ class Learner:
             self.processor.apply((notice.entry,))
 
     def distribution(self, logged: LoggedRound, request: Request) -> Slates:
-        decided = logged.decided
-        return self.processor.distribution(request, None if decided is None else decided.model_version)
+        """A log may lack the properties that its rules were about. What it lists as eligible still is."""
+        version = None if logged.decided is None else logged.decided.model_version
+        try:
+            slates = self.processor.distribution(request, version)
+        except UserError as error:
+            if not (request.filter or request.surface):
+                raise
+            slates = self.processor.distribution(_without_rules(request), version)
+            if not logged.lists_eligible:
+                self._health.reject(reject("invalid", f"{error}. The rules were left out", request))
+            return slates
+        if request.surface and logged.lists_eligible and len(slates.items) < len(request.candidates or ()):
+            return self.processor.distribution(_without_rules(request), version)
+        return slates
 
     def prepare(self, logged: LoggedRound, request: Request, scored: Scored | None) -> Closed:
         """Make the lesson for when the window closes."""
-        slate, context, features, details = logged.slate, request.context, request.item_features, b""
+        slate, context, features, details = logged.slate, request.context, request.item_features, _NO_DETAILS
         assert slate is not None
         if context or features or any(slate.rewards):  # only a click is judged against the other candidates
             asked = request.k, request.candidates, request.exclude, context, features
@@ -79,7 +95,7 @@ class Learner:
         votes = _votes(logged, scored) if scored is not None and scored.own else None
         lesson = self._lessons[slate.request_id] = Closed(
             slate.request_id,
-            request.user_id,
+            slate.user_id or request.user_id,
             request.timestamp,
             slate.items,
             slate.positions,
@@ -91,7 +107,7 @@ class Learner:
             bool(context or features),
             votes,
             self._notes(slate.items, request, scored),
-            request.session_id,
+            slate.session_id or request.session_id,
             request.surface,
         )
         return lesson
@@ -102,10 +118,8 @@ class Learner:
         if scored is not None:
             places = scored.places if len(scored.places) == len(items) else scored.slates.places(items)
         if -1 in places:
-            just_these = {"candidates": list(items), "exclude": None, "filter": None}
-            places = self.processor.distribution(unchecked(Request, request.__dict__ | just_these)).places(
-                items
-            )
+            just_these = _without_rules(request, candidates=list(items), exclude=None)
+            places = self.processor.distribution(just_these).places(items)
         return b"" if -1 in places else self.processor.notes(places)
 
     def request_of(self, logged: LoggedRound) -> Request:
@@ -139,6 +153,12 @@ class Learner:
             self._health.reject(output)
         if entry is not None:
             self.processor.apply((entry,))
+
+
+def _without_rules(request: Request, **changes: object) -> Request:
+    """The surface is then only a part of the context."""
+    unruled = {"filter": None, "surface": None, "context": context_of(request.context, request.surface)}
+    return unchecked(Request, request.__dict__ | unruled | changes)
 
 
 def _votes(logged: LoggedRound, scored: Scored) -> tuple[float, ...] | None:

@@ -191,6 +191,13 @@ class RoundJoiner:
         found.was_asked = True
         if found.request is None:
             found.request, found.position = request, self._position
+            self._log_in(request)
+
+    def _log_in(self, event: Request | Impression) -> None:
+        """An event that names both a user and a session joins them at once, even if nothing is shown."""
+        if event.user_id is not None and event.session_id is not None:
+            login = Noticed(event.user_id, event.session_id, event.timestamp, (), ())
+            self._hold(Notice(event.request_id, login), self._position)
 
     def _decision(self, decision: Decision, at: int) -> None:
         name, version = decision.request_id, decision.model_version
@@ -207,8 +214,6 @@ class RoundJoiner:
             self._held += [*self._journal.until(version), self._held.pop()]
         if (request := found.request) is not None:
             decided.timestamp, decided.session_id = request.timestamp, request.session_id
-            if request.user_id and request.session_id:  # a login, even if the slate is never shown
-                self._notice(name, Noticed(request.user_id, request.session_id, at, (), ()), found.position)
         found.decided = found.decided or decided
         noticed = self._windows.decide(decided)
         found.is_open = found.is_open or self._windows.is_open(name)
@@ -219,6 +224,7 @@ class RoundJoiner:
         self._has_impressions = True
         if not event.items:
             return
+        self._log_in(event)
         noticed = self._windows.show(Shown.of(event, at))
         if noticed is None and not self._windows.is_open(event.request_id):
             return

@@ -35,6 +35,7 @@ class LoggedRound(msgspec.Struct, gc=False):
     was_asked: bool = False  # in a line of its own
     is_open: bool = False
     is_ours: bool = False  # the slate is one that we decided
+    lists_eligible: bool = False  # its candidates are those that passed the rules
     request: Request | None = None
     decided: Decided | None = None
     impression: Impression | None = None  # the first that brought candidates or context
@@ -81,21 +82,24 @@ class LoggedRound(msgspec.Struct, gc=False):
         """The request, with what only its impression or its outcome says."""
         asked, told, impression = self.request, self.outcome_request, self.impression
         named = slate.user_id or slate.session_id or slate.surface
-        if asked is not None and told is None and impression is None and not named:
+        exported = self.position is not None
+        if asked is not None and told is None and impression is None and not (named or exported):
             return asked
         if known := asked or told:
             fields = known.__dict__.copy()
         else:
             fields = _BLANK_REQUEST | {"request_id": self.request_id, "timestamp": slate.timestamp}
             fields["k"] = slate.positions[-1]
-        fields["user_id"] = slate.user_id or fields["user_id"]
-        fields["session_id"] = slate.session_id or fields["session_id"]
+        if asked is None or self.decided is None:  # else the logged policy knew no more than the request says
+            fields["user_id"] = slate.user_id or fields["user_id"]
+            fields["session_id"] = slate.session_id or fields["session_id"]
         fields["surface"] = fields["surface"] or slate.surface
         for source in (told, impression):
             if source is not None:
                 fields["candidates"] = source.candidates or fields["candidates"]
                 fields["context"] = source.context or fields["context"]
-        if told is not None and told.candidates and self.is_ours:
+        self.lists_eligible = self.is_ours and (exported or told is not None) and bool(fields["candidates"])
+        if self.lists_eligible:
             fields["filter"] = None  # they passed it then, whatever the log says of their properties
         self.request = unchecked(Request, fields)
         self.impression = self.outcome_request = None
@@ -113,7 +117,7 @@ class LoggedRound(msgspec.Struct, gc=False):
                 for item, reward in zip(slate.items, slate.rewards, strict=True)
                 if reward and item not in clicked
             )
-            notices += (rest,)
+            notices += (rest,) if rest.shown or rest.clicks else ()
         for notice in notices:
             notice.user_id = notice.user_id or request.user_id
             notice.session_id = notice.session_id or request.session_id
