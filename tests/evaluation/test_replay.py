@@ -1,6 +1,7 @@
 import itertools
 import json
 import tracemalloc
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -30,7 +31,26 @@ class FirstListed(Random):
         return -np.arange(len(query.items), dtype=float)[None], np.ones(1)
 
 
+class Taught(Random):
+    """Knows only its lessons: it prefers the item whose mean reward in them is highest."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.rewards = defaultdict(list)
+
+    def score(self, query):
+        return np.array([[np.mean(self.rewards.get(item, 0)) for item in query.items.tolist()]]), np.ones(1)
+
+    def learn(self, lesson):
+        for item, reward in zip(lesson.items, lesson.rewards, strict=True):
+            self.rewards[item].append(reward)
+
+    def path_weights(self, user):
+        return {self.graph.items.names[item]: len(rewards) for item, rewards in self.rewards.items()}
+
+
 FIRST_LISTED = {"policy.custom": f"{__name__}:FirstListed"}
+TAUGHT = CONFIG.changed({"policy.kind": "custom", "policy.custom": f"{__name__}:Taught"})
 
 
 def request_for(user="u", candidates=ITEMS):
@@ -121,15 +141,15 @@ def test_the_policy_that_wrote_a_log_has_every_weight_one(tmp_path):
     assert result["policies"][0]["estimates"]["ips"]["value"] == pytest.approx(simulated.clicks / 400)
 
 
-def test_a_reward_is_unknown_until_its_window_closes(tmp_path):
+def test_a_click_counts_at_once_but_teaches_only_when_its_window_closes(tmp_path):
     log = write(tmp_path / "log", events_of(rows(300)))
-    slow = CONFIG.changed({"feedback.window_seconds": 600})
-    unlearned, random = (
-        each["estimates"] for each in judge(log, kinds=["popularity", "random"], config=slow)["policies"]
-    )
-    assert "learned little" in judge(log, config=slow)["health"]["notes"][0]
+    slow = TAUGHT.changed({"feedback.window_seconds": 600})
+    result = judge(log, kinds=["custom", "popularity", "random"], config=slow)
+    unlearned, counting, random = (each["estimates"] for each in result["policies"])
+    assert "learned little" in result["health"]["notes"][0]
     assert unlearned["ips"] == pytest.approx(random["ips"])
-    assert estimates(log)["snips"]["value"] > random["snips"]["value"] + 0.2
+    for knowing in (counting, estimates(log, kinds=["custom"], config=TAUGHT)):
+        assert knowing["snips"]["value"] > random["snips"]["value"] + 0.2
 
 
 @pytest.mark.parametrize("layout", ["own file", "first in the log", "behind a tick"])
@@ -235,8 +255,9 @@ def test_a_round_is_not_learned_once_its_user_was_deleted(tmp_path, returns):
     node = {"type": "node", "node_type": "user", "node_id": "u"}
     changes = [node | {"timestamp": START + 1000, "deleted": True}, node | {"timestamp": START + 2000}]
     events = [*one_round(0, "a", 0.5, 1), *changes[: 1 + returns], *one_round(3, "b", 0.5, 0)]
-    processor, _ = warm(Log([write(tmp_path / "log.jsonl", events)]), CONFIG)
-    assert (processor.graph.items.find("a") >= 0, processor.graph.items.find("b") >= 0) == (False, returns)
+    processor, _ = warm(Log([write(tmp_path / "log.jsonl", events)]), TAUGHT)
+    assert processor.path_weights() == ({"b": 1} if returns else {})
+    assert processor.history("u") == []
 
 
 def test_a_policy_cannot_have_windows_of_its_own(tmp_path):
