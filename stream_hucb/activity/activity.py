@@ -205,7 +205,7 @@ class Activity:
         places = slice(*extent(own, session))
         moved = zip(own.keys[places].tolist(), own.records[places].tolist(), strict=True)
         for item, (time, value, key, twin, kind) in moved:
-            if acts.recognise(self.arrays, user, item, time, kind, value, key, False) != acts.KNOWN:
+            if acts.recognise(self.arrays, user, item, time, kind, value, key, False) > acts.MERGED:
                 self.record(user, item, time, kind, value, key, -1, twin)
         start, end = extent(self.lists["shows"].data, session)
         for index in range(end - start):

@@ -10,8 +10,8 @@ from stream_hucb.kernels.lists import append, clear, copy_entry, extent, find_la
 # Beyond `graph.history`, a history keeps this many acts for the sake of exclusions.
 MOST_LASTING = 10_000
 MOST_VISITS = knob("visits", 112)
-# What an act is to a history: one that it has, one older than its latest, or the new latest.
-KNOWN, LATE, LATEST = range(3)
+# What an act is to a history: one that it has, the other half of one, one older than its latest, or the latest.
+KNOWN, MERGED, LATE, LATEST = range(4)
 
 
 @entry_point
@@ -25,7 +25,7 @@ def recognise(
     key: int,
     named: bool,
 ) -> int:
-    """Whether the act is KNOWN, LATE or LATEST. A click and the view that it led to are merged here.
+    """Whether the act is KNOWN, MERGED, LATE or LATEST. A click and the view that it led to are merged here.
 
     The key of a `named` act comes from its event id, which alone says that two are the same.
     """
@@ -55,7 +55,7 @@ def recognise(
     if match >= 0:
         acts.records[match]["kind"], acts.records[match]["twin"] = CLICK, key
         activity.items.overall[ORGANIC] += 1
-        return KNOWN
+        return MERGED
     return LATE if end > start and time < acts.records[end - 1]["time"] else LATEST
 
 

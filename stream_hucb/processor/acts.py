@@ -21,13 +21,14 @@ _LEAST_ORGANIC_SHARE = 0.2
 _LESSON_SHORTLIST = 120
 
 
-def interact(model: Model, act: Interacted) -> None:
+def interact(model: Model, act: Interacted) -> bool:
+    """Returns whether the act is new: not a retry, nor on a deleted item."""
     visitor, item = model.visitor_row(act.user_id, act.session_id), model.item_row(act.item_id)
     if item == DELETED:
-        return
+        return False
     key = text_key(act.event_id or f"{act.item_id} {act.kind} {act.value} {act.timestamp}", 0)
     kind, named = model.activity.kind_number(act.kind), act.event_id is not None
-    _add(model, visitor, item, act.timestamp, act.at, kind, act.value, key, named)
+    return _add(model, visitor, item, act.timestamp, act.at, kind, act.value, key, named)
 
 
 def change_edge(model: Model, change: EdgeChanged) -> None:
@@ -90,7 +91,7 @@ def _add(
     key: int,
     named: bool,
     counts: bool = True,
-) -> None:
+) -> bool:
     activity = model.activity
     # A worker's `read_at` is its own clock. Embedded, it is only the timestamp again.
     present = model.clock if read_at == timestamp else read_at
@@ -98,8 +99,8 @@ def _add(
         timestamp = present
     time, short_key = min(timestamp, present) if present >= 0 else timestamp, key & 0xFFFFFFFF or 1
     verdict = activity.recognise(visitor, item, timestamp, kind, value, short_key, named)
-    if verdict == acts.KNOWN:
-        return
+    if verdict <= acts.MERGED:
+        return verdict == acts.MERGED
     teaches = kind != CLICK or activity.organic_share >= _LEAST_ORGANIC_SHARE
     if teaches and verdict == acts.LATEST and value >= 0 and counts:
 
@@ -111,3 +112,4 @@ def _add(
 
         model.policy.foresee(visitor, item, key + visitor & 2**63 - 1, shortlist)
     activity.record(visitor, item, timestamp, kind, value, short_key, time if counts else -1)
+    return True
