@@ -10,7 +10,7 @@ from stream_hucb.kernels.lists import append, clear, copy_entry, extent, find_la
 # Beyond `graph.history`, a history keeps this many acts for the sake of exclusions.
 MOST_LASTING = 10_000
 MOST_VISITS = knob("visits", 112)
-# What an act is to a history: one that it has, the other half of one, one older than its latest, or the latest.
+# What an act is to a history: one that it has, the other half of one, an older one, or the new latest.
 KNOWN, MERGED, LATE, LATEST = range(4)
 
 
