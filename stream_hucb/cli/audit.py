@@ -2,21 +2,17 @@
 
 import typer
 
+from stream_hucb.cli.deployment import DataFolder, retained_past
 from stream_hucb.cli.options import ConfigFile
 
 _MOST_LISTED = 20
 
 
-def audit(config_file: ConfigFile = None) -> None:
+def audit(config_file: ConfigFile = None, data: DataFolder = None) -> None:
     """Make a deployment's retained decisions again, and report any that differ."""
-    from stream_hucb.config import load_config
     from stream_hucb.journal.audit import Audit
-    from stream_hucb.kafka.client.clients import plain_errors
-    from stream_hucb.kafka.journal.history import History
 
-    with plain_errors():
-        history = History(load_config(config_file))
-        history.skip_earlier_release()
+    with retained_past(config_file, data, since_upgrade=True) as history:
         review = Audit(history.processor, history.entries)
         for number, (decided, fields) in enumerate(review.differences()):
             if number < _MOST_LISTED:

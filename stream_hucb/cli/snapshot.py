@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
+from stream_hucb.cli.deployment import DataFolder
 from stream_hucb.cli.options import ConfigFile
+from stream_hucb.errors import UserError
 
 
 class Direction(StrEnum):
@@ -18,12 +20,14 @@ def snapshot(
     direction: Annotated[Direction, typer.Argument(help="pull: to the file. push: from it.")],
     file: Annotated[Path, typer.Argument(dir_okay=False, help="The snapshot file.")],
     config_file: ConfigFile = None,
+    data: DataFolder = None,
 ) -> None:
     """Pull a running deployment's model into a file, or push one for a new deployment to start from."""
     from stream_hucb.config import load_config
     from stream_hucb.kafka.client.clients import plain_errors
     from stream_hucb.kafka.journal.history import present_state
     from stream_hucb.kafka.journal.snapshot_topic import seed_deployment
+    from stream_hucb.local import history as local
     from stream_hucb.processor import Processor
     from stream_hucb.storage.entries import Restarted
     from stream_hucb.storage.snapshot import require_replaceable
@@ -32,9 +36,15 @@ def snapshot(
     with plain_errors():
         if direction is Direction.PULL:
             require_replaceable(file)
-            processor = present_state(config)
+            processor = (
+                local.present_state(data, config if config_file else None) if data else present_state(config)
+            )
             processor.save(file)
-            print(f"Saved {config.kafka.prefix} at model_version {processor.position} to {file}.")
+            print(f"Saved {data or config.kafka.prefix} at model_version {processor.position} to {file}.")
+        elif data:
+            raise UserError(
+                f"a folder starts from a snapshot with: stream-hucb serve --data {data} --snapshot {file}"
+            )
         else:
             processor = Processor.load(file, config)
             processor.apply([Restarted()])

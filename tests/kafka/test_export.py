@@ -14,6 +14,8 @@ from stream_hucb.journal.audit import Audit
 from stream_hucb.journal.erasure import Erasures
 from stream_hucb.journal.export import Exporter
 from stream_hucb.storage.entries import Decided, Progressed, pack, unpack_details
+from tests.kafka.commands import command
+from tests.serving.served import Served, item
 
 START = 1_700_000_000_000
 WINDOW = 60
@@ -49,8 +51,8 @@ def shown(number):
     return Impression(request_id=number, timestamp=WRONG_CLOCK, items=["a", "b"])
 
 
-def click(number, item="b"):
-    return Click(request_id=number, timestamp=WRONG_CLOCK, item_id=item)
+def click(number, item_id="b"):
+    return Click(request_id=number, timestamp=WRONG_CLOCK, item_id=item_id)
 
 
 def piped(records):
@@ -119,7 +121,7 @@ def test_the_graph_of_a_snapshot_is_listed_once():
 def entries():
     """Each batch of decisions reaches the journal after another worker's feedback has changed the model."""
     journal = Journal()
-    journal.read(0, *[edge(f"item {item} tag x") for item in "abcd"])
+    journal.read(0, *[edge(f"item {name} tag x") for name in "abcd"])
     for turn in range(10):
         second, shared = turn * 100, {"timestamp": START, "user_id": "u", "k": 2, "context": {"turn": turn}}
         requests = [
@@ -190,3 +192,15 @@ def test_an_export_leaves_out_an_erased_user_and_their_sessions():
     records = journal.exported()
     assert [each.get("deleted") for each in records if "private" in json.dumps(each)] == [True]
     assert sum("other" in json.dumps(each) for each in records) == 8
+
+
+def test_the_commands_read_the_folder_of_serve_too(tmp_path):
+    with Served(tmp_path) as server:
+        server.send(item(1), {"type": "interaction", "user_id": "u", "item_id": 1})
+        server.recommend(user_id="u")
+        folder = ("--data", server.folder)
+        types = {json.loads(line)["type"] for line in command("export", *folder).splitlines()}
+        assert types >= {"node", "interaction", "request", "decision"}
+        assert command("audit", *folder) == "1 decisions made again: 0 differ.\n"
+        command("snapshot", "pull", tmp_path / "pulled", *folder)
+    assert Processor.load(tmp_path / "pulled").counts["decisions"] == 1

@@ -103,6 +103,8 @@ class Registry:
         path = f"schemas/{'ids' if isinstance(key, int) else 'guids'}/{key}"
         if time.monotonic() < self._missing_until.get(path, 0):
             return None
+        if len(self._missing_since) + len(self._missing_until) >= _MOST_UNKNOWN:
+            self._missing_since, self._missing_until = {}, {}
         # Contexts and access rules go by the subject. But the schema may be under another than the topic's.
         answer = self._call(asked := f"{path}?subject={quote(subject, safe='')}")
         if answer.status != 200 and (plain := self._call(path)).status == 200:
@@ -120,8 +122,6 @@ class Registry:
 
     def _confirm_missing(self, path: str, may_be_new: bool) -> None:
         """Raises `RegistryUnavailable` for as long as its "not found" is in doubt."""
-        if len(self._missing_since) + len(self._missing_until) >= _MOST_UNKNOWN:
-            self._missing_since, self._missing_until = {}, {}
         now, patience = time.monotonic(), self._settings.patience_seconds
         since = self._missing_since.setdefault(path, now)
         ready = self._says_it_is_ready()

@@ -32,7 +32,10 @@ _NEEDED: dict[Role, set[str]] = {
 
 def check_deployment(config: Config, sample_size: int) -> Iterator[CheckResult]:
     """Raises a UserError at a fault that keeps the remaining checks from running."""
-    decoder = Decoder(config)
+    # A worker waits in case a schema is about to appear. Here one that is missing is reported at once.
+    decoder = Decoder(
+        config.changed({"kafka.registry.patience_seconds": 0}) if config.kafka.registry else config
+    )
     with clients.plain_errors(), closing(clients.admin(config)) as admin:
         yield CheckResult(
             "ok", f"Kafka answers at {', '.join(config.kafka.servers)} over {config.kafka.security.protocol}"

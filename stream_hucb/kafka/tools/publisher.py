@@ -108,7 +108,7 @@ class Requester:
 
 
 def _key(event: Sendable) -> str:
-    """Changes to one node or edge keep their order, and a compacted graph topic keeps the last of each."""
+    """Changes to one node or edge keep their order, and so do one visitor's interactions."""
     if isinstance(event, Node):
         return f"{event.node_type}\t{event.node_id}"
     if isinstance(event, Edge):

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _LATENCY_MS = (5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, 30_000)
 _DEAD_AFTER_SECONDS = 300
+_AS_LONG_AS_THE_SNAPSHOT = ("restoring", "upgrading")
 _GAUGES = {
     "journal_lag_offsets": "Offsets from this worker's state to the journal's end.",
     "journal_lag_seconds": "Time since this worker was last known to hold the whole journal.",
@@ -64,7 +65,9 @@ class Metrics:
     @property
     def live(self) -> bool:
         """A broker that is away is no reason to restart a worker; a loop that has stopped turning is."""
-        return time.monotonic() - self._beat_at < _DEAD_AFTER_SECONDS
+        return (
+            self._status in _AS_LONG_AS_THE_SNAPSHOT or time.monotonic() - self._beat_at < _DEAD_AFTER_SECONDS
+        )
 
     def beat(self) -> None:
         self._beat_at = time.monotonic()
