@@ -10,7 +10,7 @@ import gc
 import logging
 import sqlite3
 import time
-from collections.abc import AsyncIterable, Iterator
+from collections.abc import AsyncIterable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -88,6 +88,9 @@ class LocalHost:
                 self._clock.expect_work()
         await commits.synced()
         return refused
+
+    async def read[T](self, function: Callable[[Processor], T]) -> T:
+        return function(self._rebuilt or self._state(self._commits))
 
     async def status(self) -> dict[str, Any]:
         self._commits.write()

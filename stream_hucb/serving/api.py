@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from functools import cache
+from functools import cache, partial
 from operator import itemgetter
 from time import perf_counter
 
@@ -16,13 +16,22 @@ from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
 from stream_hucb.config.http import HttpSettings
+from stream_hucb.errors import UserError
 from stream_hucb.events import Decision, Event, Rejected
 from stream_hucb.events.fields import MAX_EVENT_BYTES
-from stream_hucb.serving.bodies import MAX_BODY_BYTES, EventReader, Piece, read_request, split_events
+from stream_hucb.serving.bodies import (
+    MAX_BODY_BYTES,
+    EventReader,
+    Piece,
+    read_request,
+    read_settings_change,
+    split_events,
+)
 from stream_hucb.serving.entrance import Entrance
 from stream_hucb.serving.guard import Guard
 from stream_hucb.serving.host import Host, Unavailable
 from stream_hucb.serving.openapi import describe_api
+from stream_hucb.serving.preview import preview
 from stream_hucb.serving.replies import Problem, Refusal, send_json
 from stream_hucb.serving.traffic import Traffic
 
@@ -44,6 +53,8 @@ class Api:
         self._posts = {
             "/v1/recommend": Entrance(self._recommend, settings.max_waiting, MAX_EVENT_BYTES),
             "/v1/events": Entrance(self._events, settings.max_waiting, MAX_BODY_BYTES),
+            "/v1/preview": Entrance(self._preview, settings.max_waiting, MAX_EVENT_BYTES),
+            "/v1/configure": Entrance(self._configure, settings.max_waiting, MAX_EVENT_BYTES),
         }
         self._pages = {
             "/v1/status": self._status,
@@ -124,6 +135,19 @@ class Api:
                 problems.append((index, event.reason, event.detail))
             else:
                 yield index, event
+
+    async def _preview(self, body: bytes) -> bytes:
+        answer = await self._host.read(partial(preview, read_request(body)))
+        if isinstance(answer, Rejected):
+            raise Refusal(422, answer.reason, answer.detail)
+        return answer.model_dump_json().encode()
+
+    async def _configure(self, body: bytes) -> bytes:
+        change = read_settings_change(body)
+        try:
+            return _encode(await self._host.configure(change.settings, change.dry_run))
+        except UserError as error:
+            raise Refusal(422, "refused", str(error)) from None
 
     async def _status(self, _: Request) -> Response:
         return _page(_encode(await self._host.status() | {"http": self._traffic.status()}))

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 import msgspec
+from pydantic import BaseModel, ValidationError
 
 from stream_hucb.events import (
     Click,
@@ -49,11 +50,31 @@ _SUBJECTS = {
 _MOST_AHEAD_MS = 1000
 
 
-def read_request(body: bytes) -> Request:
+class SettingsChange(BaseModel, extra="forbid", strict=True):
+    """A whole settings file. With `dry_run`, the answer says what would change, and nothing does."""
+
+    settings: dict[str, Any]
+    dry_run: bool = False
+
+
+def read_settings_change(body: bytes) -> SettingsChange:
     try:
-        fields = load_json(body.removeprefix(BOM_UTF8))
+        return SettingsChange.model_validate(_read_json(body))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        detail = f"{fault['loc'][0]}: {fault['msg']}" if fault["loc"] else "The body must be one JSON object."
+        raise Refusal(422, "invalid", detail) from None
+
+
+def _read_json(body: bytes) -> Any:
+    try:
+        return load_json(body.removeprefix(BOM_UTF8))
     except ValueError as error:
         raise Refusal(400, "undecodable", f"The body is not JSON: {error}") from None
+
+
+def read_request(body: bytes) -> Request:
+    fields = _read_json(body)
     if type(fields) is not dict:
         raise Refusal(422, "invalid", 'The body must be one JSON object, such as {"k": 10}.')
     if fields.get("type") not in (None, "request"):

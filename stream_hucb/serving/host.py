@@ -1,11 +1,12 @@
 """What the HTTP API needs from the process that holds the state."""
 
-from collections.abc import AsyncIterable, Iterable
+from collections.abc import AsyncIterable, Callable, Iterable
 from typing import Any, Protocol
 
 from prometheus_client.core import Metric
 
 from stream_hucb.events import Decision, Event, Rejected, Request
+from stream_hucb.processor import Processor
 
 
 class Unavailable(Exception):
@@ -15,9 +16,8 @@ class Unavailable(Exception):
 class Host(Protocol):
     """Every member is used on the server's event loop, and must never block it for long.
 
-    The API never touches the processor. A host that changes its state on another thread guards it itself.
-    Whatever changes the state is a method that ends in journal entries, so a change of settings belongs
-    here too, as a method that appends one `Configured` entry.
+    The API reaches the processor only through `read`. A host that changes its state on another thread guards
+    it itself. Whatever changes the state is a method that ends in journal entries.
     """
 
     @property
@@ -37,6 +37,12 @@ class Host(Protocol):
         None is a request or a tick. The iterator lets other calls run whenever its loop has taken a
         millisecond, so the host need not cut a large import into slices.
         """
+
+    async def configure(self, settings: dict[str, Any], dry_run: bool) -> dict[str, Any]:
+        """Put a settings file in force, or only say what it would change. A UserError is a refusal."""
+
+    async def read[T](self, function: Callable[[Processor], T]) -> T:
+        """Call a quick function that changes nothing, while nothing else uses the processor."""
 
     async def status(self) -> dict[str, Any]:
         """`processor.status()`, with what only this host knows under "host"."""

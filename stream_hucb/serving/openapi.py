@@ -6,7 +6,8 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 from stream_hucb.events import Decision, Request
-from stream_hucb.serving.bodies import MAX_BODY_BYTES, MAX_EVENTS, POSTED_EVENTS
+from stream_hucb.serving.bodies import MAX_BODY_BYTES, MAX_EVENTS, POSTED_EVENTS, SettingsChange
+from stream_hucb.serving.preview import Preview
 from stream_hucb.serving.replies import Problem, Receipt
 
 type Schema = dict[str, Any]
@@ -51,6 +52,24 @@ def describe_api() -> Schema:
                 _json(events) | lines,
             )
         },
+        "/v1/preview": {
+            "post": _operation(
+                "preview",
+                "Try a request. Nothing is kept, counted or learned.",
+                _json(_named("Preview")),
+                (400, 401, 408, 413, 422, 503),
+                _json(_named("Request")),
+            )
+        },
+        "/v1/configure": {
+            "post": _operation(
+                "configure",
+                "Change the settings of the running deployment.",
+                anything,
+                (400, 401, 408, 413, 422, 503),
+                _json(_named("SettingsChange")),
+            )
+        },
         "/v1/status": {"get": _operation("status", "How the deployment is doing.", anything, (401, 503))},
         "/ready": {"get": _operation("ready", "Whether calls can be answered now.", anything, (503,))},
         "/live": {"get": _operation("live", "Fails if only a restart would help.", anything, (503,))},
@@ -69,8 +88,9 @@ def describe_api() -> Schema:
 
 
 def _schemas() -> Schema:
+    models = (Request, *POSTED_EVENTS, SettingsChange, Decision, Preview, Receipt, Problem)
     _, document = models_json_schema(
-        [(model, "validation") for model in (Request, *POSTED_EVENTS, Decision, Receipt, Problem)],
+        [(model, "validation") for model in models],
         ref_template="#/components/schemas/{model}",
     )
     schemas: Schema = document["$defs"]
