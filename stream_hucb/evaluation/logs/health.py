@@ -20,6 +20,7 @@ COUNTS = {
     "never_shown": "requests never shown, or with no outcome yet",
     "joined": "clicks joined",
     "edges": "graph events",
+    "interactions": "interactions",
 }
 
 
