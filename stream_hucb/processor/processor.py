@@ -8,12 +8,15 @@ from typing import Any, BinaryIO, Self
 
 from stream_hucb.activity.activity import Act
 from stream_hucb.config import Config
+from stream_hucb.config.meta_paths import ITEM
 from stream_hucb.errors import UserError
 from stream_hucb.events import Decision, Event, Output, Rejected, Request
 from stream_hucb.feedback import Closed, Refused, outcome_of, windows
 from stream_hucb.graph.graph import Graph
+from stream_hucb.graph.properties import Value
 from stream_hucb.processor.decider import decision_of
 from stream_hucb.processor.handler import Handled, Handler
+from stream_hucb.processor.problems import problems_of
 from stream_hucb.processor.rehearsal import rehearsal
 from stream_hucb.processor.state import State
 from stream_hucb.ranking import rules
@@ -135,6 +138,10 @@ class Processor:
         model = self._state.model
         return model.activity.history(model.sessions.find(user_id, session_id)[0])
 
+    def properties(self, item_id: str) -> dict[str, Value]:
+        """An item's properties. One that is unknown or deleted has none."""
+        return self.graph.properties(ITEM, str(item_id))
+
     def warm_up(self) -> None:
         """Compile or load every kernel now, so that no request waits for one."""
         stand_in = Processor(self.config.changed({"policy.oracle": None}))
@@ -183,11 +190,50 @@ class Processor:
         snapshot.write(file, self._parts())
 
     def status(self) -> dict[str, Any]:
-        """How the deployment is doing, in plain values."""
+        """How the deployment is doing, in values that JSON can hold. Times are epoch milliseconds.
+
+        "policy", "model_version", "clock" (None until it starts) and "counts" are as their names say.
+
+        "sizes": {"users", "sessions", "items", "open_windows"}.
+
+        "surfaces", busiest first: [{"surface" (None for traffic that names none), COUNTS, "bucket_seconds",
+        "buckets": [{"start", COUNTS}]}]. COUNTS are "decisions", "slates", "slots", "clicked_slates" and
+        "clicks". Buckets come oldest first, reach back a week at most, and are left out when empty. A slate
+        and its clicks count when its window closes.
+
+        "problems": [{"kind", "count" (None where there is nothing to count), "meaning", "advice"}].
+
+        "experiment", None when none runs: {"name", "goal", "started" (None until the clock starts),
+        "split_is_off", "summary" (the verdict in words), "variants", "timeline"}.
+          "variants", the control first: [{"name", "policy" (a kind, or "external"), "share", "users",
+          "started_cold", "mean", "lift", "verdict" ("better", "worse" or "cannot tell"), "summary"}].
+          "timeline", oldest first and ending with the present: [{"time", "variants": [{"name", "users",
+          "mean", "lift"}]}].
+          "mean" is the goal for each user, and "lift" is its change against the control (0.1 is 10% more).
+          Each is {"value", "low", "high"}, where a number that is not known yet is None. The control's
+          "lift" is None.
+
+        "last_experiment": the same for the one that ended last, as it stood then; or None.
+
+        "configured": the names of the settings that `configure` has set.
+        """
+        state, model = self._state, self._state.model
         return {
             "policy": self.config.policy.kind,
             "model_version": self.position,
+            "clock": self.clock if self.clock >= 0 else None,
             "counts": dict(self.counts),
+            "sizes": {
+                "users": model.graph.users.count,
+                "sessions": len(model.sessions),
+                "items": model.graph.items.count,
+                "open_windows": self.open_windows,
+            },
+            "surfaces": state.timeline.status(model.now),
+            "problems": [problem._asdict() for problem in problems_of(state)],
+            "experiment": None,
+            "last_experiment": None,
+            "configured": [],
         }
 
     def save(self, path: str | Path) -> None:

@@ -16,6 +16,7 @@ from stream_hucb.feedback import Closed, Refused
 from stream_hucb.feedback.windows import Windows
 from stream_hucb.processor import acts, lessons
 from stream_hucb.processor.model import Model
+from stream_hucb.processor.timeline import Timeline
 from stream_hucb.storage.entries import (
     Clicked,
     Decided,
@@ -46,6 +47,7 @@ class State:
         self.windows = self._new_windows()
         self.position = 0
         self.counts: Counter[str] = Counter()
+        self.timeline = Timeline(self.counts)
         self._appliers: dict[type, Callable[[Any], list[Closed] | None]] = {
             NodeChanged: self._change_node,
             EdgeChanged: self._change_edge,
@@ -113,6 +115,8 @@ class State:
 
     def _decide(self, decided: Decided) -> None:
         self.counts["decisions"] += 1
+        if decided.surface is not None:
+            self.timeline.count_decision(decided.surface)
         if not self._admit(decided):
             self.windows.discard(decided.request_id)
         elif (noticed := self.windows.decide(decided)) is not None:
@@ -151,6 +155,7 @@ class State:
         self.model.graph.similarity.finish()
         self.windows, self.position, self.model.clock = self._new_windows(), 0, -1
         self.counts.clear()
+        self.timeline = Timeline(self.counts)
 
     def _tick(self, entry: Ticked) -> list[Closed]:
         clock = self.windows.clock
@@ -170,6 +175,8 @@ class State:
         return self._close(-1, math.inf)
 
     def _close(self, earliest: float, latest: float) -> list[Closed]:
+        if self.model.clock >= self.timeline.ends_at:
+            self.timeline.advance(self.model.clock)
         closed = self._learn(self.windows.advance(earliest, latest))
         self.model.reuse_rows()
         return closed
@@ -183,6 +190,8 @@ class State:
             lessons.learn(model, slate)
             rewards = slate.rewards
             slots += len(rewards)
+            if slate.surface is not None:
+                self.timeline.count_slate(slate.surface, rewards)
             if slate.votes is None:
                 counts["other_slates"] += 1
                 counts["other_clicked_slates"] += any(rewards)
@@ -198,6 +207,7 @@ class State:
 
     def parts(self) -> Iterator[Part]:
         yield Part("progress", 1, {"position": self.position, "counts": dict(sorted(self.counts.items()))})
+        yield Part("timeline", 1, self.timeline.state())
         yield from self.model.parts()
         yield Part("rounds", 1, self.windows.state())
 
@@ -206,6 +216,9 @@ class State:
         if part.name == "progress":
             self.position = part.state["position"]
             self.counts.update(part.state["counts"])
+            self.timeline = Timeline(self.counts)
+        elif part.name == "timeline":
+            self.timeline.restore(part.state)
         elif part.name == "rounds":
             self.windows.restore(part.state)
             self.model.clock = self.windows.clock.now

@@ -13,6 +13,9 @@ VERSIONS = dict.fromkeys(
     [
         "settings",
         "progress",
+        "timeline",
+        "learner",
+        "experiment",
         "graph",
         "items",
         "acts",
