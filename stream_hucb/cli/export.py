@@ -19,7 +19,7 @@ def export(config_file: ConfigFile = None, data: DataFolder = None, output: LogO
         if history.from_snapshot:
             log.info(
                 "The retained journal starts from a snapshot. The log opens with the graph as it was then; "
-                "earlier rounds and interactions, and the ids of nodes deleted earlier, are not in it."
+                "earlier rounds, and the ids of nodes deleted earlier, are not in it."
             )
         with written(output) as file:
             file.writelines(exporter.graph_lines())

@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from stream_hucb.config.meta_paths import ITEM, USER
 from stream_hucb.events.mapping import EXPORTED
 from stream_hucb.feedback import Closed, Refused, outcome_of
 from stream_hucb.feedback.clock import Clock
@@ -64,9 +65,26 @@ class Exporter:
         self.counts: Counter[str] = Counter()
 
     def graph_lines(self) -> Iterator[bytes]:
-        """The graph as the processor now has it."""
-        changes = contents(self._processor.graph, self._processor.config.policy.feature_dimensions)
-        return (self._line(_graph_record(change)) for change in changes if not self._is_erased(change))
+        """The graph as the processor now has it, and then each user's history."""
+        users: dict[str, None] = {}
+        for change in contents(self._processor.graph, self._processor.config.policy.feature_dimensions):
+            # The graph's user–item edges only mirror the histories, which also know kinds and repeats.
+            mirrored = type(change) is EdgeChanged and {change.source_type, change.target_type} == {
+                USER,
+                ITEM,
+            }
+            if not mirrored and not self._is_erased(change):
+                yield self._line(_graph_record(change))
+                if type(change) is NodeChanged and change.node_type == USER:
+                    users[change.node_id] = None
+        for user in users:
+            for item, time, kind, value in reversed(self._processor.history(user)):
+                if kind == "edge" and value > 0:
+                    yield self._line(_graph_record(EdgeChanged(ITEM, item, USER, user, time, value, False)))
+                else:
+                    yield self._line(
+                        _interaction_record(Interacted(user, None, item, time, time, kind, value, None))
+                    )
 
     def lines(self, entries: Iterable[Entry]) -> Iterator[bytes]:
         held = self._held

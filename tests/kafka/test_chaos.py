@@ -59,8 +59,8 @@ def test_zombies_are_fenced_inside_and_between_transactions(deployment):
         zombies = [deployment.start(sabotage=at_step(step, "SIGSTOP", call=15)) for step in steps]
         for zombie in zombies:
             zombie.ready()
-        steady.until(lambda: len(steady.logged("partitions assigned")[-1]["partitions"]) < 12)
-        steady.until(lambda: len(steady.logged("partitions assigned")[-1]["partitions"]) == 12)
+        steady.until(lambda: len(steady.logged("partitions assigned")[-1]["partitions"]) < 15)
+        steady.until(lambda: len(steady.logged("partitions assigned")[-1]["partitions"]) == 15)
         traffic.flows()
         for zombie in zombies:
             zombie.signal(signal.SIGCONT)

@@ -13,7 +13,7 @@ from stream_hucb.feedback.ticks import with_ticks
 from stream_hucb.journal.audit import Audit
 from stream_hucb.journal.erasure import Erasures
 from stream_hucb.journal.export import Exporter
-from stream_hucb.storage.entries import Decided, Progressed, pack, unpack_details
+from stream_hucb.storage.entries import Decided, Progressed
 from tests.kafka.commands import command
 from tests.serving.served import Served, item
 
@@ -108,6 +108,7 @@ def test_the_graph_of_a_snapshot_is_listed_once():
         edge("item a tag x", weight=2),
         edge("item a user u"),
         edge("user u user v"),
+        Interaction(user_id="v", item_id="a", kind="purchase", value=9.5, timestamp=START),
     ]
     processor = Processor(CONFIG)
     erased = Node(node_type="user", node_id="gone", timestamp=START, deleted=True)
@@ -154,13 +155,6 @@ def test_an_audit_finds_what_differs(entries):
     assert audited(entries, config=CONFIG.changed({"policy.exploration": 0.5}))[1]["different"] > 10
 
 
-def decided(journal, request):
-    """An entry that holds all of the request, whatever the decision made use of."""
-    entry = journal.processor.handle_one(request, START)[1]
-    details = replace(unpack_details(entry.details), related_to=request.related_to, filter=request.filter)
-    return replace(entry, session_id=request.session_id, surface=request.surface, details=pack(details))
-
-
 def test_interactions_and_the_new_fields_are_exported_and_audited():
     journal, visitor = Journal(), {"session_id": "s", "timestamp": START}
     node = Node(node_type="item", node_id="a", timestamp=START, properties={"price": 2, "brand": None})
@@ -168,8 +162,7 @@ def test_interactions_and_the_new_fields_are_exported_and_audited():
     request = Request(request_id=1, related_to=["b"], filter={"price": {"max": 5}}, surface="home", **visitor)
     impression = Impression(request_id=1, items=["a"], surface="home", **visitor)
     journal.read(0, node, act)
-    journal.add([decided(journal, request)])
-    journal.read(0, impression, act.model_copy(update={"timestamp": WRONG_CLOCK}))
+    journal.read(0, request, impression, act.model_copy(update={"timestamp": WRONG_CLOCK}))
     events = [parse_event(each) for each in journal.exported() if each["type"] != "decision"]
     events[2] = events[2].model_copy(update={"candidates": None})
     assert events == [node, act, request, impression, act]
@@ -181,7 +174,7 @@ def test_an_export_leaves_out_an_erased_user_and_their_sessions():
     for name in ("private", "other"):
         session, number = {"session_id": f"{name}-session", "timestamp": START}, f"{name}-round"
         journal.read(0, Interaction(item_id=f"{name}-viewed", **session), edge(f"item a user {name}"))
-        journal.add([decided(journal, Request(request_id=number, candidates=["a", "b"], **session))])
+        journal.read(1, Request(request_id=number, candidates=["a", "b"], **session))
         journal.read(1, shown(number), click(number))
         journal.read(2, Interaction(item_id=f"{name}-bought", user_id=name, **session))
     journal.complete(100, "clicks", "impressions")
