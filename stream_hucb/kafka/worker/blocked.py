@@ -61,6 +61,7 @@ class BlockedInputs:
     def _explain(self, partition: TopicPartition, position: int, seconds: float, readable_end: int) -> None:
         if readable_end > position:
             self.block(partition, position, f"no record was taken for {seconds:.0f} s")
+            self._retry_at[partition] = 0  # the worker may be overloaded, which a rest would make worse
         elif seconds > _USUAL_TRANSACTION_SECONDS:
             self._warn("an input waits for its producer", partition, position, "a transaction stays open")
 
