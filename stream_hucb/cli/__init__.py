@@ -10,6 +10,7 @@ import typer
 from stream_hucb.errors import UserError
 
 COMMANDS = [
+    "backtest",
     "demo",
     "serve",
     "run",

@@ -12,7 +12,7 @@ from stream_hucb.config import Config
 from stream_hucb.evaluation import replay
 from stream_hucb.evaluation.logs.health import Health
 from stream_hucb.evaluation.logs.log import Log
-from stream_hucb.evaluation.timeline import Advance, Timeline, in_order
+from stream_hucb.evaluation.playback import Advance, Playback, in_order
 from stream_hucb.events import Edge, Event, Node, Rejected
 from stream_hucb.files.catalogue import read_catalogue
 from stream_hucb.files.edge_lists import is_edge_list
@@ -122,12 +122,12 @@ def _learn(
     frame: pl.DataFrame, graph: list[Event | Rejected], config: Config, health: Health, progress: Progress
 ) -> Processor:
     processor = Processor(config)
-    timeline = Timeline(frame, graph_entries(graph, processor, health))
+    playback = Playback(frame, graph_entries(graph, processor, health))
     # These have been passed over for as long as the history goes back.
-    processor.apply([*timeline.unused_items(), GraphLoaded()])
-    timeline.teach(processor, len(timeline), progress(len(timeline)))
+    processor.apply([*playback.unused_items(), GraphLoaded()])
+    playback.teach(processor, len(playback), progress(len(playback)))
     processor.apply([Restarted()])
-    health.counts.update(interactions=len(timeline), edges=len(graph))
+    health.counts.update(interactions=len(playback), edges=len(graph))
     for kind, count in processor.unused_edges.items():
         health.note(f"No meta-path uses the {count:,} {kind} edges.")
     return processor

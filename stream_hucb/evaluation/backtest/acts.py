@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from stream_hucb.evaluation.timeline import Timeline
+from stream_hucb.evaluation.playback import Playback
 from stream_hucb.kernels.jit import Flags, Ints, Longs, entry_point
 
 # How many items are asked for. A table of slates has a row of so many item numbers, padded with NONE.
@@ -31,20 +31,20 @@ class Acts(NamedTuple):
         return int(self.items.max()) + 1
 
 
-def item_ids(timeline: Timeline) -> list[str]:
+def item_ids(playback: Playback) -> list[str]:
     """By number."""
-    return timeline.frame["item_id"].unique(maintain_order=True).to_list()
+    return playback.frame["item_id"].unique(maintain_order=True).to_list()
 
 
-def acts_of(timeline: Timeline) -> Acts:
+def acts_of(playback: Playback) -> Acts:
     """A session that logs in is that user from its start."""
-    frame, user, session = timeline.frame, pl.col("user_id"), pl.col("session_id")
+    frame, user, session = playback.frame, pl.col("user_id"), pl.col("session_id")
     owner = pl.coalesce(user, user.drop_nulls().first().over(session))
     visitors = _numbered(frame.select(pl.coalesce("user " + owner, "session " + session)).to_series())
-    links = [np.full(len(timeline), NONE, np.int32) for _ in range(3)]
+    links = [np.full(len(playback), NONE, np.int32) for _ in range(3)]
     counts = (frame["value"] >= 0).to_numpy().astype(np.uint8)
-    acts = Acts(visitors, _numbered(frame["item_id"]), timeline.clock, counts, *links)
-    _link(acts, *np.full((2, len(timeline)), NONE, np.int32))
+    acts = Acts(visitors, _numbered(frame["item_id"]), playback.clock, counts, *links)
+    _link(acts, *np.full((2, len(playback)), NONE, np.int32))
     return acts
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_hucb.evaluation.backtest.acts import NONE, SLOTS, Acts
 from stream_hucb.evaluation.backtest.scorers import AlsoViewed, Scorer, Trending
-from stream_hucb.evaluation.timeline import Advance
+from stream_hucb.evaluation.playback import Advance
 from stream_hucb.kernels.jit import Floats, Ints, Longs, entry_point, kernel
 
 _HOUR_MS = 3_600_000.0
@@ -99,7 +99,7 @@ def joined(first: Ints, then: Ints) -> Ints:
 
 
 def filled(first: Ranked, then: Ranked) -> Ranked:
-    return Ranked(*map(joined, first, then))
+    return Ranked(*map(joined, first, then, strict=True))
 
 
 @kernel

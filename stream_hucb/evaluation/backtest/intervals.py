@@ -10,7 +10,7 @@ from stream_hucb.kernels.jit import Floats, Ints
 
 
 def share(values: Floats, visitors: Ints) -> Interval:
-    """The mean of values from 0 to 1: Wilson's 95% interval, for as many independent acts as would vary so."""
+    """The mean of values from 0 to 1: Wilson's 95% interval, for as many lone acts as would vary so."""
     mean = float(values.mean())
     variance, effective_visitors, factor = _spread(values, visitors, 0.95)
     if math.isinf(factor):

@@ -8,7 +8,16 @@ from stream_hucb.evaluation.backtest.acts import SLOTS
 from stream_hucb.evaluation.backtest.results import Finding, Result
 from stream_hucb.evaluation.estimation.bounds import Interval
 from stream_hucb.evaluation.logs.health import explain
-from stream_hucb.evaluation.report import BarChart, Block, IntervalChart, Line, LineChart, Page, Section, Table
+from stream_hucb.evaluation.report import (
+    BarChart,
+    Block,
+    IntervalChart,
+    Line,
+    LineChart,
+    Page,
+    Section,
+    Table,
+)
 from stream_hucb.evaluation.report.content import Cell
 
 _HIT_RATE, _CHANCE = "hit rate, %", "ten random items"
@@ -51,8 +60,8 @@ def _reading(result: Result) -> list[Block]:
 
 def _question(result: Result) -> str:
     return (
-        f"Each policy offered ten items before each of the latest {len(result.visitors):,} of {result.acts:,} "
-        "acts. Brackets hold 95% intervals."
+        f"Ten items were offered before each of the latest {len(result.visitors):,} of {result.acts:,} "
+        "acts (95% intervals in brackets)."
     )
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_hucb.evaluation.backtest.acts import NONE, SLOTS, item_ids
-from stream_hucb.evaluation.timeline import Advance, Timeline
+from stream_hucb.evaluation.playback import Advance, Playback
 from stream_hucb.events import Request
 from stream_hucb.events.models import unchecked
 from stream_hucb.kernels.jit import Ints, Longs
@@ -15,22 +15,22 @@ COST_OF_ASKING = 5
 _ROWS_BETWEEN_REPORTS = 200
 
 
-def next_items(processor: Processor, timeline: Timeline, asked: Longs, advance: Advance) -> Ints:
+def next_items(processor: Processor, playback: Playback, asked: Longs, advance: Advance) -> Ints:
     """A slate for each asked row. The rows before the first of them are learned as interactions.
 
     From there on, each row is a tick; a request for ten items; the item's entry in the catalogue, if it is
     new; an impression of the ten; a click, if the item was among them; and last the act itself.
     """
     start = int(asked[0])
-    timeline.teach(processor, start, advance)
-    numbers = {item: number for number, item in enumerate(item_ids(timeline))}
+    playback.teach(processor, start, advance)
+    numbers = {item: number for number, item in enumerate(item_ids(playback))}
     places = {row: place for place, row in enumerate(asked.tolist())}
     slates = np.full((len(asked), SLOTS), NONE, np.int32)
     blank = Request(request_id="blank", timestamp=0, k=SLOTS).__dict__
-    for row, act in enumerate(timeline.acts(start, len(timeline)), start):
-        name, now = str(row), timeline.clock.item(row)
+    for row, act in enumerate(playback.acts(start, len(playback)), start):
+        name, now = str(row), playback.clock.item(row)
         processor.apply([Ticked(now)])
-        entries: list[Entry] = [*timeline.introduction(row, act.item_id)]
+        entries: list[Entry] = [*playback.introduction(row, act.item_id)]
         if row in places:
             who = {"user_id": act.user_id, "session_id": act.session_id}
             request = unchecked(Request, blank | who | {"request_id": name, "timestamp": now})

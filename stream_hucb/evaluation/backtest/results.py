@@ -47,7 +47,9 @@ class Finding:
 class Result:
     """The figures of the `judged` rows. `forms` has each policy's slates for them, and ours is the first."""
 
-    def __init__(self, acts: Acts, judged: Longs, forms: Mapping[str, Form], items: int, health: Health) -> None:
+    def __init__(
+        self, acts: Acts, judged: Longs, forms: Mapping[str, Form], items: int, health: Health
+    ) -> None:
         self.health, self.items, self.acts = health, items, len(acts.items)
         self.visitors: Ints = acts.visitors[judged]
         self.visitor_count = len(np.unique(self.visitors))
@@ -87,15 +89,20 @@ class Result:
     def _conclude(self) -> Verdict:
         if len(self.visitors) < _LEAST_ACTS or self.visitor_count < _LEAST_VISITORS:
             needed = f"{_LEAST_ACTS} acts by {_LEAST_VISITORS} users"
-            return Verdict("cannot tell", f"The history is too short: its later half needs at least {needed}.")
-        if all(difference(each.hits - self.chance, self.visitors, _SURELY).low <= 0 for each in self.findings):
+            return Verdict(
+                "cannot tell", f"The history is too short: its later half needs at least {needed}."
+            )
+        if all(
+            difference(each.hits - self.chance, self.visitors, _SURELY).low <= 0 for each in self.findings
+        ):
             reason = "No policy did better than ten random items, so nothing here foretells the next item."
             return Verdict("cannot tell", reason)
         best = max(self.baselines, key=lambda each: each.hit_rate.value)
         ours, theirs, lead = self.ours.hit_rate.value, best.hit_rate.value, self.leads[best.policy]
         reason = (
-            f"{self.ours.policy} had the next item among its ten {ours:.1%} of the time, and the best baseline, "
-            f"{best.policy}, {theirs:.1%}. The difference is {100 * lead.low:+.1f} to {100 * lead.high:+.1f} points."
+            f"{self.ours.policy} had the next item among its ten {ours:.1%} of the time, and the best "
+            f"baseline ({best.policy}) {theirs:.1%}. "
+            f"The difference is {100 * lead.low:+.1f} to {100 * lead.high:+.1f} points."
         )
         if all(each.low > 0 for each in self.leads.values()):
             return Verdict("better", reason)

@@ -14,7 +14,7 @@ from stream_hucb.evaluation.backtest.protocol import COST_OF_ASKING, next_items
 from stream_hucb.evaluation.backtest.results import Result
 from stream_hucb.evaluation.logs.health import Health
 from stream_hucb.evaluation.logs.log import Log
-from stream_hucb.evaluation.timeline import Timeline, in_order
+from stream_hucb.evaluation.playback import Playback, in_order
 from stream_hucb.evaluation.warming import Progress, graph_entries, note_reading, unseen, with_catalogue
 from stream_hucb.files.history import read_history
 from stream_hucb.processor import Processor
@@ -24,7 +24,9 @@ MOST_JUDGED = 20_000
 MOST_LEARNED = 1_000_000
 
 
-def backtest(log: Log, config: Config, items: str | Path | None = None, progress: Progress = unseen) -> Result:
+def backtest(
+    log: Log, config: Config, items: str | Path | None = None, progress: Progress = unseen
+) -> Result:
     """Judge `config`'s policy and the baselines on the history in `log`. `items` is a catalogue's file."""
     health = Health()
     with ExitStack() as cleanup:
@@ -32,11 +34,13 @@ def backtest(log: Log, config: Config, items: str | Path | None = None, progress
     note_reading(health, history.reading, history.rejected)
     config, nodes = with_catalogue(config, items, log, health)
     processor = Processor(config)
-    timeline = Timeline(_latest_acts(history.frame, health), graph_entries(nodes, processor, health))
-    acts = acts_of(timeline)
+    playback = Playback(_latest_acts(history.frame, health), graph_entries(nodes, processor, health))
+    acts = acts_of(playback)
 
     # A second act on one item at one moment, such as a purchase with its view, would be a free hit.
-    moments = pl.DataFrame({"visitor": acts.visitors, "item": acts.items, "time": timeline.frame["timestamp"]})
+    moments = pl.DataFrame(
+        {"visitor": acts.visitors, "item": acts.items, "time": playback.frame["timestamp"]}
+    )
     is_first = moments.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
     askable = np.flatnonzero(is_first & (acts.counts > 0))
     if not len(askable):
@@ -45,12 +49,12 @@ def backtest(log: Log, config: Config, items: str | Path | None = None, progress
     if len(asked) < len(askable):
         health.note(f"To save time, the {asked[0]:,} earliest acts were learned without asking about them.")
 
-    advance = progress(asked[0] + (COST_OF_ASKING + 1) * (len(timeline) - asked[0]))
+    advance = progress(asked[0] + (COST_OF_ASKING + 1) * (len(playback) - asked[0]))
     half = len(asked) // 2
-    forms = {config.policy.kind: Form("", next_items(processor, timeline, asked, advance))}
+    forms = {config.policy.kind: Form("", next_items(processor, playback, asked, advance))}
     forms |= baselines(acts, asked, slice(half), lambda _: advance(len(asked) // SCORERS))
     judged = {name: Form(settings, slates[half:]) for name, (settings, slates) in forms.items()}
-    catalogue = {*item_ids(timeline), *(node.node_id for node in nodes)}
+    catalogue = {*item_ids(playback), *(node.node_id for node in nodes)}
     return Result(acts, asked[half:], judged, len(catalogue), health)
 
 

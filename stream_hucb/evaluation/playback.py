@@ -25,7 +25,7 @@ def in_order(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.sort("timestamp", mixed, maintain_order=True)
 
 
-class Timeline:
+class Playback:
     """`frame` has a history's columns, in order. `graph` is what is known of items and users besides.
 
     What the graph says of an item is held back until the item's first act. So an item is as old as the
@@ -51,7 +51,7 @@ class Timeline:
     def acts(self, start: int, stop: int) -> Iterator[Interacted]:
         names = ("user_id", "session_id", "item_id", "timestamp", "timestamp", "kind", "value", "event_id")
         rows = self.frame[start:stop]
-        return map(Interacted, *(rows[name].to_list() for name in names))
+        return map(Interacted, *(rows[name].to_list() for name in names), strict=True)
 
     def introduction(self, row: int, item_id: str) -> list[Entry]:
         """What becomes known with this row: nothing, unless it is the item's first."""
