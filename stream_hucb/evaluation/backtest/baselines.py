@@ -13,8 +13,9 @@ from stream_hucb.kernels.jit import Floats, Ints, Longs, entry_point, kernel
 _HOUR_MS = 3_600_000.0
 HALF_LIVES = {
     "10 minutes": _HOUR_MS / 6,
-    "1 hour": _HOUR_MS,
-    "6 hours": 6 * _HOUR_MS,
+    "30 minutes": _HOUR_MS / 2,
+    "2 hours": 2 * _HOUR_MS,
+    "12 hours": 12 * _HOUR_MS,
     "2 days": 48 * _HOUR_MS,
     "2 weeks": 336 * _HOUR_MS,
     "1 year": 8760 * _HOUR_MS,
