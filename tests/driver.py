@@ -7,8 +7,18 @@ from stream_hucb import Config, Processor, parse_event
 T0 = 1_800_000_000_000
 PATHS = ["user>user>item", "user>item>tag>item"]
 
+# For the requests of an `unruly_stream` with `visits`.
+SURFACES = {
+    "home": {
+        "filter": {"stock": {"not": 0}},
+        "at_most": {"tag": 1},
+        "exclude_kinds": ["purchase"],
+        "boosts": [{"filter": {"stock": 2}, "by": 3}],
+    }
+}
 
-def event(kind, seconds=0, **fields):
+
+def event(kind, /, seconds=0, **fields):
     return parse_event({"type": kind, "timestamp": T0 + int(seconds * 1000)} | fields)
 
 
@@ -22,6 +32,10 @@ def impression(request_id, items, seconds=0, **fields):
 
 def click(request_id, item, seconds=0, **fields):
     return event("click", seconds, request_id=request_id, item_id=item, **fields)
+
+
+def act(item, user="u", seconds=0, **fields):
+    return event("interaction", seconds, item_id=item, user_id=user, **fields)
 
 
 def tick(seconds):
@@ -78,8 +92,52 @@ class Driver:
         return dict(zip(decision.items, decision.scores, strict=True))
 
 
-def unruly_stream(seed, length=300, dimensions=3):
-    """Every kind of event over a few ids, so that repeats, deletions and stragglers all occur."""
+def unruly_stream(seed, length=300, dimensions=3, visits=False):
+    """Every kind of event over a few ids, so that repeats, deletions and stragglers all occur.
+
+    Only with `visits` has it interactions, sessions, properties, filters and surfaces. Without, it is the
+    stream from which tests/formats/1 was made.
+    """
+    events = _first_release_stream(seed, length, dimensions)
+    return _with_visits(events, np.random.default_rng([seed, 1])) if visits else events
+
+
+def _with_visits(events, rng):
+    def one_of(*choices):
+        return choices[rng.integers(len(choices))]
+
+    def pick(prefix, count):
+        return f"{prefix}{rng.integers(count)}"
+
+    yield node("item:i0", properties={"stock": 1, "tag": "t0"})
+    for given in events:
+        fields = given.model_dump(exclude_none=True)
+        if given.type in ("request", "impression"):
+            session = {"session_id": pick("s", 4)}
+            fields |= one_of({}, {}, session, session | {"user_id": None})
+            fields |= one_of({}, {"surface": "home"}, {"surface": "other"})
+        if given.type == "request":
+            related = {"related_to": [pick("i", 14) for _ in range(rng.integers(1, 4))]}
+            fields |= one_of({}, {}, related, {"filter": {"tag": [pick("t", 4), pick("t", 4)]}})
+        if given.type == "node":
+            tags = one_of(None, pick("t", 4), [pick("t", 4), pick("t", 4)])
+            fields["properties"] = {"stock": int(rng.integers(3)), "tag": tags}
+        yield parse_event(fields)
+        if rng.random() < 0.4:
+            user, session = pick("u", 6), pick("s", 4)
+            user, session = one_of((user, None), (user, None), (None, session), (user, session))
+            yield act(
+                pick("i", 14),
+                user,
+                (given.timestamp - T0) / 1000 + one_of(0, 0, 0, 0, 1, -1000, 10**9),
+                session_id=session,
+                kind=one_of("view", "view", "purchase", "click"),
+                value=one_of(1, 1, 1, 0, 1e12, -1),
+                event_id=one_of(None, pick("e", 50)),
+            )
+
+
+def _first_release_stream(seed, length, dimensions):
     rng, now = np.random.default_rng(seed), 0
 
     def pick(prefix, count):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_hucb.activity import acts, shows, statistics
+from stream_hucb.activity import acts, leaders, shows, statistics
 from stream_hucb.activity.arrays import (
     ACT,
     EDGE,
@@ -17,8 +17,9 @@ from stream_hucb.activity.arrays import (
 )
 from stream_hucb.activity.exclusions import list_excluded
 from stream_hucb.activity.kin import MOST_KIN_VOTES
+from stream_hucb.activity.kinds import FIRST_KINDS, Kinds
 from stream_hucb.activity.links import MOST_LINKS, MOST_TIED
-from stream_hucb.activity.statistics import AUDIENCE, BORN_AT, ORGANIC, UPDATED_AT, ItemArrays
+from stream_hucb.activity.statistics import ACTED_AT, AUDIENCE, BORN_AT, ORGANIC, UPDATED_AT
 from stream_hucb.config import Config
 from stream_hucb.config.core import MOST_HISTORY
 from stream_hucb.events.fields import MAX_RELATED, MAX_SLOTS
@@ -30,9 +31,8 @@ from stream_hucb.kernels.store import Store
 from stream_hucb.storage.snapshot import Part
 
 NO_ROWS: Ints = np.zeros(0, np.int32)
-_FIRST_KINDS = ("view", "click", "edge")
-# Kinds beyond this many share one number.
-_MOST_KINDS = 1000
+# An act that is dated further ahead of the clock has a wrong date.
+FURTHEST_AHEAD_MS = 86_400_000
 _LARGEST_BLOCK = 1 << 16
 
 
@@ -67,22 +67,6 @@ def _trail_store() -> Store[TrailArrays]:
 
 
 @entry_point
-def _introduce(items: ItemArrays, item: int, time: int) -> None:
-    statistics.promote(items, item)
-    if not items.counts[item, BORN_AT] and items.newest[0] != item + 1:
-        items.counts[item, BORN_AT] = time
-        for place in range(len(items.newest) - 1, 0, -1):
-            items.newest[place] = items.newest[place - 1]
-        items.newest[0] = item + 1
-
-
-@entry_point
-def _rank(items: ItemArrays, rows: Ints) -> None:
-    for item in rows:
-        statistics.promote(items, item)
-
-
-@entry_point
 def _forget_items(activity: ActivityArrays, rows: Ints, flags: Flags) -> None:
     for row in rows:
         clear(activity.visits, row)
@@ -98,8 +82,24 @@ def _take_shows(activity: ActivityArrays, source: int, index: int, target: int) 
     given = records[index]
     own = records[shows.bring_to_end(activity, target, activity.shows.keys[index], given["second"])]
     own["count"] += given["count"]
+    own["taught"], own["skips"] = max(own["taught"], given["taught"]), max(own["skips"], given["skips"])
     own["surprise"] += given["surprise"]
     own["doubt"] += given["doubt"]
+
+
+@entry_point
+def _date_acts(activity: ActivityArrays, visitors: int, now: int) -> None:
+    """Give a date to the acts that have none, or one in the future. They keep their order."""
+    records = activity.acts.records
+    for visitor in range(visitors):
+        start, end = extent(activity.acts, visitor)
+        first = last = now
+        for index in range(start, end):
+            if 0 < records[index]["time"] <= now + FURTHEST_AHEAD_MS:
+                first, last = min(first, records[index]["time"]), max(last, records[index]["time"])
+        for index in range(start, end):
+            time = records[index]["time"]
+            records[index]["time"] = last if time > now + FURTHEST_AHEAD_MS else time or first
 
 
 class Activity:
@@ -116,8 +116,8 @@ class Activity:
         stores: list[Any] = [*self.lists.values(), self.statistics, self._trail]
         self.arrays = pin(ActivityArrays(*(store.pinned for store in stores), self._limits))  # type: ignore[call-arg]
         self._overall = self.statistics.data.overall
-        self._kinds = {kind: number for number, kind in enumerate(_FIRST_KINDS)}
-        self._has_rejections = self._has_undated = False
+        self.kinds = Kinds()
+        self._has_rejections = False
         self._found = np.zeros(MOST_HISTORY + acts.MOST_LASTING + shows.CAPPED_SHOWS + 2, np.int32)
         self.reconfigure(config)
         self.grow()
@@ -129,7 +129,7 @@ class Activity:
         self._limits[:] = (
             config.graph.history,
             shows.CAPPED_SHOWS if settings.max_shows else shows.USUAL_SHOWS,
-            settings.exclude_clicked or not excluded_kinds.isdisjoint(_FIRST_KINDS),
+            settings.exclude_clicked or not excluded_kinds.isdisjoint(FIRST_KINDS),
             config.feedback.window_seconds * 1000,
         )
 
@@ -156,10 +156,11 @@ class Activity:
         """The share of all acts that came as interactions or edges, and not only as clicks on slates."""
         return float(min(self._overall.item(ORGANIC) / (self._overall.item(AUDIENCE) + 20), 1.0))
 
-    def kind_number(self, kind: str) -> int:
-        if kind not in self._kinds and len(self._kinds) < _MOST_KINDS:
-            self._kinds[kind] = len(self._kinds)
-        return self._kinds.get(kind, _MOST_KINDS)
+    def last_acted(self, visitor: int) -> int:
+        """The timestamp of the visitor's latest act, or -1."""
+        own = self.lists["acts"].data
+        start, end = extent(own, visitor)
+        return int(own.records["time"][end - 1]) if end > start else -1
 
     def recognise(
         self, visitor: int, item: int, time: int, kind: int, value: float, key: int, named: bool
@@ -183,8 +184,6 @@ class Activity:
         earlier, left, low = acts.record(self.arrays, visitor, item, time, kind, value, key, twin, counts_at)
         if low:
             self.make_room()
-        if not time:
-            self._has_undated = True
         if self._graph.walks_histories:
             if kind == EDGE or (value >= 0 and not earlier):
                 self._graph.link(visitor, item, value if kind == EDGE else 1.0, time)
@@ -218,14 +217,12 @@ class Activity:
     def introduce(self, item: int, time: int) -> None:
         """The item may be new to the catalogue, or have come back."""
         if self._graph.items.store.data.alive[item]:
-            _introduce(self.statistics.pinned, item, time)
+            leaders.introduce(self.statistics.pinned, item, time)
 
     def withdraw(self, item: int) -> None:
         """The item is deleted: take it off the lists of leading and of new items."""
-        data = self.statistics.data
-        for rows in (*data.leaders, data.newest):
-            if item + 1 in rows:
-                rows[:] = np.append(rows[rows != item + 1], 0)
+        if leaders.withdraw(self.statistics.pinned, item):
+            self.rank_items()
 
     def forget_items(self, rows: Ints) -> None:
         """These rows are about to be used again."""
@@ -236,33 +233,26 @@ class Activity:
 
     def start_clock(self, now: int) -> None:
         """What came with no date is as old as this, and nothing is younger."""
-        data = self.statistics.data
+        data, items = self.statistics.data, self._graph.items
         counts = data.counts[: self.statistics.rows["items"]]
         for table in (counts, data.overall[None]):
             times = table[:, UPDATED_AT : BORN_AT + 1]
             times[(times == 0) | (times > now)] = now
+            table[table[:, AUDIENCE] == 0, ACTED_AT] = 0
+        counts[[row for row, name in enumerate(items.names) if not name]] = 0
         self.rank_items()
-        if self._has_undated:
-            self._date_acts(now)
+        _date_acts(self.arrays, len(self._graph.users), now)
 
     def rank_items(self) -> None:
         """Make the lists of leading items again, from the counts."""
-        self.statistics.data.leaders[:] = 0
         items = self._graph.items
-        _rank(self.arrays.items, items.store.data.live[: items.live_count])
-
-    def _date_acts(self, now: int) -> None:
-        own, self._has_undated = self.lists["acts"].data, False
-        for visitor in np.flatnonzero(self.lists["acts"].lengths()).tolist():
-            times = own.records["time"][slice(*extent(own, visitor))]
-            if not times[0]:
-                times[times == 0] = min(times[times > 0].min(initial=now), now)
+        leaders.rank(self.statistics.pinned, items.store.data.live[: items.live_count])
 
     def excluded(self, visitor: int, kinds: Iterable[str] = ()) -> Ints:
         """The rows of the items that this visitor is not to be shown. Valid until the next call."""
         if visitor < 0 or not (self._has_rejections or self._exclude_clicked or self._most_shows or kinds):
             return NO_ROWS
-        numbers = np.array([self._kinds.get(kind, -1) for kind in kinds], np.int32) if kinds else NO_ROWS
+        numbers = np.array(self.kinds.find(kinds), np.int32) if kinds else NO_ROWS
         found = self._found
         return found[
             : list_excluded(self.arrays, visitor, self._exclude_clicked, numbers, self._most_shows, found)
@@ -271,7 +261,7 @@ class Activity:
     def history(self, visitor: int) -> list[Act]:
         """Latest first. Acts on deleted items are left out."""
         own, items = self.lists["acts"].data, self._graph.items
-        kinds = [*self._kinds, "other"]
+        kinds = self.kinds.names()
         places = slice(*extent(own, visitor)) if visitor >= 0 else slice(0)
         return [
             Act(items.names[item], time, kinds[kind], value)
@@ -281,8 +271,16 @@ class Activity:
             if items.store.data.alive[item]
         ][::-1]
 
+    def pairs(self) -> int:
+        """How many pairs of a visitor and a living item the histories hold."""
+        alive, count = self._graph.items.store.data.alive, 0
+        for chunk in self.lists["acts"].chunks():
+            visitors = np.repeat(np.arange(len(chunk["lengths"])), chunk["lengths"])
+            count += len(np.unique((visitors << 32 | chunk["keys"])[alive[chunk["keys"]] != 0]))
+        return count
+
     def parts(self) -> Iterator[Part]:
-        facts = {"kinds": list(self._kinds), "rejections": self._has_rejections, "undated": self._has_undated}
+        facts = {"kinds": self.kinds.state(), "rejections": self._has_rejections}
         yield Part("items", 1, facts | self.statistics.state())
         for name, lists in self.lists.items():
             for chunk in lists.chunks():
@@ -293,8 +291,7 @@ class Activity:
         if name in self.lists:
             self.lists[name].add_chunk(state)
         else:
-            self._kinds = {kind: number for number, kind in enumerate(state["kinds"])}
-            self._has_rejections, self._has_undated = state["rejections"], state["undated"]
+            self.kinds, self._has_rejections = Kinds(state["kinds"]), state["rejections"]
             self.statistics.restore(state)
             if state.get("unranked"):
                 self.rank_items()

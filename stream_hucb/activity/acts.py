@@ -1,6 +1,7 @@
 """Puts acts into histories, in order of time and each once, and counts them for their items."""
 
 from stream_hucb.activity.arrays import CLICK, EDGE, HISTORY, KEEPS_ALL, VIEW, WINDOW_MS, ActivityArrays
+from stream_hucb.activity.exclusions import is_rejection
 from stream_hucb.activity.links import link_act
 from stream_hucb.activity.statistics import ACTING, ACTS, ORGANIC, count, say
 from stream_hucb.kernels.jit import entry_point, inlined, kernel
@@ -29,18 +30,17 @@ def recognise(
 
     The key of a `named` act comes from its event id, which alone says that two are the same.
     """
-    acts, match = activity.acts, -1
+    acts, match, nearest = activity.acts, -1, activity.limits[WINDOW_MS]
     start, end = extent(acts, visitor)
     if named or find_last(acts, visitor, item) >= 0:
         for index in range(start, end):
             act = acts.records[index]
-            if acts.keys[index] != item:
-                if named and (act["key"] == key or act["twin"] == key):
+            if act["key"] == key or act["twin"] == key:
+                # A click and the dislike that follows it have one key, that of their round.
+                if named or (acts.keys[index] == item and (value < 0) == (act["value"] < 0)):
                     return KNOWN
-            elif act["key"] == key or act["twin"] == key:
-                if kind == CLICK and value < 0 <= act["value"] and time >= act["time"]:
-                    act["kind"], act["value"] = VIEW, value  # a dislike that follows the click
-                return KNOWN
+            elif acts.keys[index] != item:
+                continue
             elif (
                 kind != CLICK and (act["time"], act["kind"]) == (time, kind) and _equal(act["value"], value)
             ) or (kind == EDGE == act["kind"] and time < act["time"]):
@@ -49,14 +49,31 @@ def recognise(
                 kind + act["kind"] == CLICK + VIEW
                 and not act["twin"]
                 and min(value, act["value"]) >= 0
-                and abs(time - act["time"]) <= activity.limits[WINDOW_MS]
+                and abs(time - act["time"]) <= nearest
             ):
-                match = index
+                match, nearest = index, abs(time - act["time"])
     if match >= 0:
-        acts.records[match]["kind"], acts.records[match]["twin"] = CLICK, key
-        activity.items.overall[ORGANIC] += 1
+        _merge(activity, visitor, match, time, kind, value, key)
         return MERGED
     return LATE if end > start and time < acts.records[end - 1]["time"] else LATEST
+
+
+@kernel
+def _merge(
+    activity: ActivityArrays, visitor: int, index: int, time: int, kind: int, value: float, key: int
+) -> None:
+    """A click and its view become one click, at the later of their times, whichever came first."""
+    acts, item = activity.acts, activity.acts.keys[index]
+    act, twin = acts.records[index], int(acts.records[index]["key"])
+    if kind == VIEW:
+        key, twin, value = twin, key, float(act["value"])
+        activity.items.overall[ORGANIC] += 1
+    time = max(time, act["time"])
+    while index + 1 < extent(acts, visitor)[1] and acts.records[index + 1]["time"] < time:
+        copy_entry(acts, index + 1, index)
+        index += 1
+    acts.keys[index], act = item, acts.records[index]
+    act["time"], act["kind"], act["value"], act["key"], act["twin"] = time, CLICK, value, key, twin
 
 
 @inlined
@@ -112,15 +129,32 @@ def _make_way(activity: ActivityArrays, visitor: int, added: int) -> int:
     if index < start:
         return -1
     act = acts.records[index]
-    lasting = activity.limits[KEEPS_ALL] or act["kind"] > EDGE or act["value"] < 0
+    lasting = activity.limits[KEEPS_ALL] or act["kind"] > EDGE or is_rejection(act["kind"], act["value"])
     if lasting and find_last(acts, visitor, acts.keys[index]) > index:
+        # A later act that is just like it excludes as much.
         for later in range(index + 1, end):
             other = acts.records[later]
             if acts.keys[later] == acts.keys[index] and other["kind"] == act["kind"]:
-                lasting &= (other["value"] < 0) != (act["value"] < 0)
+                other_sign = (other["value"] < 0) != (act["value"] < 0)
+                lasting &= other_sign or (act["twin"] != 0 and other["twin"] == 0)
     if not lasting:
         return _drop(activity, visitor, index)
     return _drop(activity, visitor, start) if end - start > activity.limits[HISTORY] + MOST_LASTING else -1
+
+
+@kernel
+def _find_dislike(activity: ActivityArrays, visitor: int, item: int, key: int) -> None:
+    """A negative reward that follows a click in its round is a rejection, which is stored as a view."""
+    acts, click, dislike = activity.acts, -1, -1
+    start, end = extent(acts, visitor)
+    for index in range(start, end):
+        if acts.keys[index] == item and acts.records[index]["key"] == key:
+            click, dislike = (click, index) if acts.records[index]["value"] < 0 else (index, dislike)
+    if min(click, dislike) >= 0:
+        act = acts.records[dislike]
+        # A click that took in a view may have the view's time.
+        if act["time"] >= acts.records[click]["time"] or acts.records[click]["twin"]:
+            act["kind"] = VIEW
 
 
 @entry_point
@@ -137,20 +171,22 @@ def record(
 ) -> tuple[int, int, bool]:
     """Add an act that is not KNOWN. It counts for its item as of `counts_at`, or not at all if that is -1.
 
-    Returns how many acts on the item the history had, an item that has left it or -1, and whether a pool
+    Returns how many acts in its favour the history had, an item that has left it or -1, and whether a pool
     needs more room.
     """
-    acts, earlier = activity.acts, 0
+    acts, earlier, met = activity.acts, 0, False
     start, end = extent(acts, visitor)
     for index in range(end - 1, start - 1, -1):
         if acts.keys[index] == item:
-            earlier += 1
+            earlier, met = earlier + (acts.records[index]["value"] >= 0), True
             if kind == EDGE == acts.records[index]["kind"]:
                 remove(acts, visitor, index)  # an edge replaces the one before it
                 break
     index = _insert(activity, visitor, item, time)
     act = acts.records[index]
     act["kind"], act["value"], act["key"], act["twin"] = kind, value, key, twin
+    if met and kind == CLICK:
+        _find_dislike(activity, visitor, item, key)
     # An act that is older than all of a full history may have been counted before it was dropped.
     if value >= 0 and extent(acts, visitor)[1] - index <= activity.limits[HISTORY]:
         _visit(activity, item, visitor)

@@ -1,10 +1,16 @@
 """The items that a visitor has rejected or has had enough of."""
 
 from stream_hucb.activity.arrays import CLICK, EDGE, VIEW, ActivityArrays
-from stream_hucb.kernels.jit import Ints, entry_point
+from stream_hucb.kernels.jit import Ints, entry_point, inlined
 from stream_hucb.kernels.lists import extent
 
 _REJECTED, _DONE = 1, 2
+
+
+@inlined
+def is_rejection(kind: int, value: float) -> bool:
+    """A click with a negative reward is none, but only a bad result."""
+    return value < 0 and kind != CLICK
 
 
 @entry_point
@@ -13,14 +19,13 @@ def list_excluded(
 ) -> int:
     """Fill `found` with rows, and return how many.
 
-    A rejected item stays away until the visitor does something deliberate with it, such as buying it. A click
-    with a negative reward is no rejection, but only a bad result.
+    A rejected item stays away until the visitor does something deliberate with it, such as buying it.
     """
     acts, shows, marks, count = activity.acts, activity.shows, activity.trail.marks, 0
     start, end = extent(acts, visitor)
     for index in range(start, end):
         act, item = acts.records[index], acts.keys[index]
-        if act["value"] < 0 and act["kind"] != CLICK:
+        if is_rejection(act["kind"], act["value"]):
             marks[item] |= _REJECTED
             continue
         if act["kind"] > EDGE:

@@ -21,7 +21,7 @@ class Sessions:
         self._seen_at: OrderedDict[str, int] = OrderedDict()
         # Who logged in from each session, and the reverse: erasing a user erases their sessions.
         self._users_of: dict[str, list[str]] = {}
-        self._sessions_of: dict[str, list[str]] = {}
+        self._sessions_of: dict[str, set[str]] = {}
 
     def __len__(self) -> int:
         return len(self._seen_at)
@@ -57,7 +57,7 @@ class Sessions:
         self._touch(session_id, now)
         users = self._users_of.setdefault(session_id, [])
         if user_id not in users:
-            self._sessions_of.setdefault(user_id, []).append(session_id)
+            self._sessions_of.setdefault(user_id, set()).add(session_id)
             users.append(user_id)
             if len(users) > _MOST_USERS_PER_SESSION:
                 self._part(users.pop(0), session_id)
@@ -111,4 +111,4 @@ class Sessions:
             self._seen_at[session_id] = time
             for user_id in users:
                 self._users_of.setdefault(session_id, []).append(user_id)
-                self._sessions_of.setdefault(user_id, []).append(session_id)
+                self._sessions_of.setdefault(user_id, set()).add(session_id)

@@ -215,7 +215,8 @@ class Edges:
         return _remove(self.store.data, relation, source, target, time)
 
     def degree(self, relation: int, node: int) -> int:
-        return _degree(self.store.data, relation, node)
+        """0 for a node that has no row."""
+        return _degree(self.store.data, relation, node) if node >= 0 else 0
 
     def targets(self, relation: int, node: int) -> list[int]:
         return [target for target, _, _ in self.of(relation, node)]

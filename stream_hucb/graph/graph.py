@@ -338,6 +338,14 @@ class Graph:
         user, item = ends if change.source_type == USER else ends[::-1]
         return (user, item) if change.deleted or item not in self.items.kept else None
 
+    def edge_deleted_at(self, user: int, item: int) -> int:
+        """The timestamp of the latest deletion of the edge between these two, or -1."""
+        if not self._deleted_edges:
+            return -1
+        return self._deleted_edges.get(
+            _edge_key((USER, ITEM), self.users.names[user], self.items.names[item]), -1
+        )
+
     def link(self, user: int, item: int, weight: float, time: int) -> None:
         """Note that the item is in the user's history, if any path walks histories."""
         if self.walks_histories:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_hucb.activity import acts, shows
-from stream_hucb.activity.activity import NO_ROWS
+from stream_hucb.activity.activity import FURTHEST_AHEAD_MS, NO_ROWS
 from stream_hucb.activity.arrays import CLICK, EDGE
 from stream_hucb.feedback import Claimed
 from stream_hucb.graph.index import DELETED
@@ -12,8 +12,6 @@ from stream_hucb.policies.base import Query, prepare_trail
 from stream_hucb.processor.model import Model
 from stream_hucb.storage.entries import Clicked, EdgeChanged, Interacted, Noticed
 
-# An act that is dated further ahead of the clock has a wrong date.
-_FURTHEST_AHEAD_MS = 86_400_000
 # Clicks teach what comes next only where at least this share of acts are interactions. By themselves they
 # would teach that people take what we show.
 _LEAST_ORGANIC_SHARE = 0.2
@@ -22,13 +20,19 @@ _LESSON_SHORTLIST = 120
 
 
 def interact(model: Model, act: Interacted) -> bool:
-    """Returns whether the act is new: not a retry, nor on a deleted item."""
-    visitor, item = model.visitor_row(act.user_id, act.session_id), model.item_row(act.item_id)
-    if item == DELETED:
+    """Returns whether the act has joined a history: it is no retry, and nothing has taken it back."""
+    visitor, item = model.visitor_row(act.user_id, act.session_id), _item_row(model, act.item_id)
+    if visitor < 0 or item < 0:
         return False
     key = text_key(act.event_id or f"{act.item_id} {act.kind} {act.value} {act.timestamp}", 0)
-    kind, named = model.activity.kind_number(act.kind), act.event_id is not None
+    kind, named = model.activity.kinds.number(act.kind), act.event_id is not None
     return _add(model, visitor, item, act.timestamp, act.at, kind, act.value, key, named)
+
+
+def _item_row(model: Model, item_id: str) -> int:
+    """A deleted item's too, while it may return: the last one in stock is often deleted before it is paid."""
+    row = model.item_row(item_id)
+    return model.graph.items.index.look_up(item_id)[0] if row == DELETED else row
 
 
 def change_edge(model: Model, change: EdgeChanged) -> None:
@@ -38,7 +42,7 @@ def change_edge(model: Model, change: EdgeChanged) -> None:
     if ends is None:
         return
     if change.deleted:
-        model.activity.retract(*ends, change.timestamp)
+        model.activity.retract(*ends, change.timestamp or max(model.clock, 0))
     else:
         key = text_key(f"{change.source_id} {change.target_id} {change.weight} {change.timestamp}", 0)
         _add(model, *ends, change.timestamp, change.timestamp, EDGE, change.weight, key, False)
@@ -69,14 +73,13 @@ def _show(model: Model, visitor: int, item_ids: tuple[str, ...], time: int, coun
 
 def _click(model: Model, visitor: int, click: Clicked, time: int | None) -> None:
     """With no `time`, it has counted for its item already."""
-    if (item := model.item_row(click.item_id)) == DELETED:
+    if (item := _item_row(model, click.item_id)) < 0:
         return
-    if visitor >= 0:
-        key = text_key(click.request_id, 1)
-        _add(
-            model, visitor, item, click.timestamp, click.at, CLICK, click.reward, key, False, time is not None
-        )
-    if time is not None and click.reward > 0:
+    # A reward of 0 says that nothing came of it.
+    if visitor >= 0 and (click.reward or model.config.catalogue.exclude_clicked):
+        key, counts = text_key(click.request_id, 1), time is not None and click.reward != 0
+        _add(model, visitor, item, click.timestamp, click.at, CLICK, click.reward, key, False, counts)
+    if time is not None and click.reward > 0 and item not in model.graph.items.kept:
         shows.note_click(model.activity.arrays, visitor, item, time)
 
 
@@ -92,11 +95,19 @@ def _add(
     named: bool,
     counts: bool = True,
 ) -> bool:
-    activity = model.activity
+    """Unless it `counts`, the act is for the visitor's history alone."""
+    activity, graph = model.activity, model.graph
+    deleted_at = graph.edge_deleted_at(visitor, item)
+    if timestamp <= deleted_at and kind != EDGE:
+        return False
+    # Liking and unliking an item over and over must not make it popular.
+    counts = counts and deleted_at < 0 and item not in graph.items.kept
     # A worker's `read_at` is its own clock. Embedded, it is only the timestamp again.
     present = model.clock if read_at == timestamp else read_at
-    if present >= 0 and not 0 < timestamp <= present + _FURTHEST_AHEAD_MS:
+    if present >= 0 and not timestamp:
         timestamp = present
+    elif 0 <= present < timestamp - FURTHEST_AHEAD_MS:
+        timestamp = max(present, activity.last_acted(visitor) + 1)
     time, short_key = min(timestamp, present) if present >= 0 else timestamp, key & 0xFFFFFFFF or 1
     verdict = activity.recognise(visitor, item, timestamp, kind, value, short_key, named)
     if verdict <= acts.MERGED:
