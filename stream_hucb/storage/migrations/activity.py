@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from stream_hucb.storage.entries import Clicked, Noticed
 from stream_hucb.storage.migrations.graph import UserItemEdges
+from stream_hucb.storage.migrations.windows import open_clicks
 
 _EDGE, _MOST_VISITS, _RING = 2, 112, 256
 _HALF_LIVES_MS = 32 * 86_400_000 / 8.0 ** np.arange(4, -1, -1)
@@ -23,14 +24,19 @@ _UPDATED_AT, _ACTED_AT, _BORN_AT, _AUDIENCE, _TAUGHT, _REWARD, _SUCCESSES, _TAUG
 def activity_from_format_1(
     old: Mapping[str, Any], settings: Mapping[str, Any], edges: UserItemEdges, clock: int
 ) -> tuple[dict[str, Any], list[Noticed]]:
-    """The parts by name, and the exclusions of users and items that had no row yet."""
+    """The parts by name, and the shows and clicks that they lack: those of open windows, or with no rows."""
     nodes = old["model"]["graph"]["nodes"]
     users, items = (len(nodes[node_type]["names"]) for node_type in ("user", "item"))
-    now = max(clock, int(edges.times.max(initial=0)))
-    done, shown, noticed = _exclusions(old["seen"], nodes, settings["catalogue"]["max_shows"], now)
+    now = clock if clock >= 0 else int(edges.times.max(initial=0))
+    edges, first_times = _dated(edges, users, now)
+    clicks = open_clicks(old["windows"])
+    clicked = {(user_id, click.item_id) for user_id, click in clicks}
+    done, shown, noticed = _exclusions(old["seen"], nodes, settings["catalogue"]["max_shows"], clicked, now)
+    noticed += [Noticed(user_id, None, click.timestamp, (), (click,)) for user_id, click in clicks]
     older = np.setdiff1d(done, edges.users.astype(np.int64) << 32 | edges.items)
     owners, keys = np.append(older >> 32, edges.users), np.append(older & 0xFFFFFFFF, edges.items)
-    times, values = np.append(np.ones_like(older), edges.times), np.append(np.ones(len(older)), edges.weights)
+    times = np.append(first_times[older >> 32], edges.times)
+    values = np.append(np.ones(len(older)), edges.weights)
     acts = _lists(users, owners, times, keys=keys, time=times, value=values, kind=np.full(len(keys), _EDGE))
     visits = _lists(items, edges.items, edges.times, keys=edges.users)
     latest = np.arange(len(edges.users)) >= np.repeat(
@@ -38,7 +44,7 @@ def activity_from_format_1(
     )
     visits |= {"keys": visits["keys"][latest], "lengths": np.minimum(visits["lengths"], _MOST_VISITS)}
     parts = {
-        "items": _statistics(old["model"], settings["policy"]["kind"], edges, items, now, clock),
+        "items": _statistics(old["model"], settings["policy"]["kind"], edges, items, now),
         "acts": acts,
         "shows": _shows(
             old["model"]["policy"] if settings["policy"]["kind"] == "fused" else None, shown, users, now
@@ -48,6 +54,13 @@ def activity_from_format_1(
     return parts, noticed
 
 
+def _dated(edges: UserItemEdges, users: int, now: int) -> tuple[UserItemEdges, NDArray[np.int64]]:
+    """The edges with no date in the future, and each user's first date, which those that had none take."""
+    times, first = np.minimum(edges.times, now), np.full(users, now)
+    np.minimum.at(first, edges.users, np.where(times, times, now))
+    return edges._replace(times=np.where(times, times, first[edges.users])), first
+
+
 def _lists(rows: int, owners: NDArray[Any], order: NDArray[Any], **fields: NDArray[Any]) -> dict[str, Any]:
     places = np.lexsort((order, owners))
     lengths = np.bincount(owners, minlength=rows).astype(np.int32)
@@ -55,7 +68,11 @@ def _lists(rows: int, owners: NDArray[Any], order: NDArray[Any], **fields: NDArr
 
 
 def _exclusions(
-    seen: Mapping[str, Any], nodes: Mapping[str, Any], most_shows: int | None, now: int
+    seen: Mapping[str, Any],
+    nodes: Mapping[str, Any],
+    most_shows: int | None,
+    open_pairs: set[tuple[str | None, str]],
+    now: int,
 ) -> tuple[NDArray[np.int64], dict[int, int] | None, list[Noticed]]:
     """The pairs (user << 32 | item) that were clicked, how often pairs were shown, and what has no rows."""
     done, shown, noticed = [], {}, []
@@ -70,6 +87,8 @@ def _exclusions(
             item: most_shows if by_shows else 0 for item, by_shows in seen["blocked"].get(user_id, {}).items()
         }
         for item_id, shows in [*seen["shows"].get(user_id, {}).items(), *blocked.items()]:
+            if not shows and (user_id, item_id) in open_pairs:
+                continue
             if user_id not in user_rows or item_id not in item_rows:
                 clicks = () if shows else (Clicked("", item_id, now, now, 1.0),)
                 noticed.append(Noticed(user_id, None, now, (item_id,) * shows, clicks))
@@ -118,7 +137,7 @@ def _shows(
 
 
 def _statistics(
-    model: Mapping[str, Any], kind: str, edges: UserItemEdges, items: int, now: int, clock: int
+    model: Mapping[str, Any], kind: str, edges: UserItemEdges, items: int, now: int
 ) -> dict[str, Any]:
     counts = np.zeros((items, _COLUMNS))
     for span, half_life_ms in enumerate(_HALF_LIVES_MS):
@@ -149,7 +168,6 @@ def _statistics(
     return {
         "kinds": ["view", "click", "edge"],
         "rejections": False,
-        "undated": clock < 0 and not edges.times.all(),
         "rows": {"items": items},
         "arrays": arrays | dict.fromkeys(["standing", "leaders", "repeats", "peers"], 0),
         "unranked": True,

@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from stream_hucb.storage.entries import Noticed
 from stream_hucb.storage.migrations.activity import activity_from_format_1
 from stream_hucb.storage.migrations.graph import from_format_1
 from stream_hucb.storage.migrations.policies import policy_from_format_1
-from stream_hucb.storage.migrations.windows import open_clicks, windows_from_format_1
+from stream_hucb.storage.migrations.windows import windows_from_format_1
 from stream_hucb.storage.snapshot import Part
 
 
@@ -23,8 +22,4 @@ def parts_of(document: Mapping[str, Any]) -> Iterator[Part]:
     yield from (Part(name, 1, state) for name, state in activity.items())
     yield Part("policy", 1, policy_from_format_1(old["model"]["policy"], settings["policy"]))
     yield Part("rounds", 1, rounds)
-    clicks = [
-        Noticed(user_id, None, click.timestamp, (), (click,))
-        for user_id, click in open_clicks(old["windows"])
-    ]
-    yield Part("noticed", 1, clicks + noticed)
+    yield Part("noticed", 1, noticed)
