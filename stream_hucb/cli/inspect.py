@@ -21,7 +21,7 @@ def inspect(
     user: Annotated[
         str | None, typer.Option(help="Show this user's weights, history and neighbours.")
     ] = None,
-    item: Annotated[str | None, typer.Option(help="Show this item's neighbours.")] = None,
+    item: Annotated[str | None, typer.Option(help="Show this item's neighbours and properties.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     config: ConfigFile = None,
 ) -> None:
@@ -32,15 +32,17 @@ def inspect(
     processor = Processor.load(snapshot, load_config(config) if config else None)
     facts = _overview(processor, snapshot.stat().st_size)
     if user is not None:
+        latest = dict.fromkeys(act.item_id for act in processor.history(user))
         facts["user"] = {
             "neighbours": _neighbours(processor, "user", user),
             "path_weights": processor.path_weights(user),
-            "latest_items": list(dict.fromkeys(act.item_id for act in processor.history(user)))[
-                :_LATEST_ITEMS
-            ],
+            "latest_items": list(latest)[:_LATEST_ITEMS],
         }
     if item is not None:
-        facts["item"] = {"neighbours": _neighbours(processor, "item", item)}
+        facts["item"] = {
+            "neighbours": _neighbours(processor, "item", item),
+            "properties": processor.graph.properties("item", item),
+        }
     if as_json:
         print(json.dumps(facts, indent=2))
     else:
@@ -71,7 +73,8 @@ def _overview(processor: Processor, size: int) -> dict[str, dict[Any, Any]]:
             "-".join(pair): graph.edges.count(relation)
             for pair, relation in graph.edges.relations.items()
             if pair[0] <= pair[1]
-        },
+        }
+        | {"item-user": processor._state.model.activity.pairs()},
         "unused_edges": dict(processor.unused_edges),
         "path_weights": processor.path_weights(),
     }

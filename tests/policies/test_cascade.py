@@ -25,10 +25,7 @@ def test_scores_follow_the_equations(objective, click_model):
         )
     )
     vectors = {name: rng.normal(size=2) for name in [*ITEMS, "u", "v"]}
-    driver.processor.process(
-        node(f"{'item' if name in ITEMS else 'user'}:{name}", features=vector.tolist())
-        for name, vector in vectors.items()
-    )
+    driver.processor.process(node(f"item:{item}", features=vectors[item].tolist()) for item in ITEMS)
     V, b, seen = ridge * np.eye(12), np.zeros(12), {item: [] for item in ITEMS}
 
     def x(user, item):
@@ -37,14 +34,17 @@ def test_scores_follow_the_equations(objective, click_model):
         u, m = (vectors[name] / np.linalg.norm(vectors[name]) for name in (user, item))
         return np.kron([1, *u], [1, rate, *m])
 
-    for _ in range(80):
+    for number in range(80):
         user, slate, clicks = rng.choice(["u", "v"]), rng.permutation(ITEMS)[:3], rng.random(3) < 0.5
+        # Each round has a new visitor, since one visitor's repeats count for less in an item's rate.
+        visitor = f"{user}{number}"
+        driver.processor.process([node(f"user:{visitor}", features=vectors[user].tolist())])
         beta = 0.5 * np.sqrt(np.log(np.linalg.det(V) / (ridge**12 * 0.1**2))) + np.sqrt(ridge)
         X = np.array([x(user, item) for item in ITEMS])
         bounds = X @ np.linalg.solve(V, b) + scale * beta * np.sqrt(np.diag(X @ np.linalg.inv(V) @ X.T))
-        assert driver.scores(user, ITEMS) == pytest.approx(dict(zip(ITEMS, bounds, strict=True)), abs=1e-5)
+        assert driver.scores(visitor, ITEMS) == pytest.approx(dict(zip(ITEMS, bounds, strict=True)), abs=1e-5)
 
-        driver.teach(user, slate, slate[clicks])
+        driver.teach(visitor, slate, slate[clicks])
         stops = np.flatnonzero(clicks)[-1:] if objective == "disjunctive" else np.flatnonzero(~clicks)[:1]
         for k in range(stops[0] + 1 if len(stops) and click_model == "cascade" else 3):
             context = x(user, slate[k])

@@ -14,6 +14,7 @@ from stream_hucb.errors import UserError
 from stream_hucb.policies.baselines import Random
 from tests.driver import (
     PATHS,
+    SURFACES,
     Driver,
     click,
     edge,
@@ -58,13 +59,19 @@ def test_batching_and_restarts_are_invisible(kind, seed):
         "settings": {
             "catalogue": {"shortlist": 10, "max_shows": [None, 3][seed // 4 % 2]},
             "graph": {"history": 3},
+            "sessions": {"idle_seconds": 100},
+            "surfaces": SURFACES,
         },
     }
-    events, whole, cut = list(unruly_stream(seed)), make(kind, **options), make(kind, **options)
+    events, whole, cut = (
+        list(unruly_stream(seed, 200, visits=True)),
+        make(kind, **options),
+        make(kind, **options),
+    )
     expected, outputs, start = whole.process(events), [], 0
     for stop in [*sorted(rng.integers(len(events), size=12)), len(events)]:
         outputs += cut.process(events[start:stop])
-        cut, start = Processor.restore(cut.snapshot()) if rng.random() < 0.5 else cut, stop
+        cut, start = Processor.restore(cut.snapshot(), cut.config) if rng.random() < 0.5 else cut, stop
     assert outputs == expected
     assert cut.digest() == whole.digest()
     assert of_type("outcome", outputs)
@@ -73,8 +80,9 @@ def test_batching_and_restarts_are_invisible(kind, seed):
 
 @every_policy
 def test_the_state_is_a_function_of_the_journal_and_reading_leaves_it_alone(kind):
-    leader, follower, journal = make(kind), make(kind, exploration=0.5), []
-    for number, event in enumerate(unruly_stream(1)):
+    settings, journal = {"surfaces": SURFACES}, []
+    leader, follower = make(kind, settings=settings), make(kind, settings=settings, exploration=0.5)
+    for number, event in enumerate(unruly_stream(1, visits=True)):
         before = leader.digest() if number % 5 == 0 else None
         _, entries = leader.handle([event])
         assert before in (None, leader.digest())

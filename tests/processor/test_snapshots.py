@@ -79,7 +79,7 @@ def test_hash_seeds_and_thread_counts_change_no_decision():
         "from tests.driver import *\n"
         "for kind in ('hucb', 'c3ucb', 'fused'):\n"
         "    played = processor(kind, meta_paths=PATHS, feature_dimensions=3)\n"
-        "    print(played.process(unruly_stream(3)), played.digest())"
+        "    print(played.process(unruly_stream(3, visits=True)), played.digest())"
     )
     runs = [
         subprocess.check_output(
