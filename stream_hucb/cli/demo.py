@@ -10,8 +10,43 @@ def demo(
     report: Annotated[Path, typer.Option(dir_okay=False, help="The HTML report.")] = Path("demo.html"),
     rounds: Annotated[int, typer.Option(min=1, max=10_000, help="Requests for each policy.")] = 10_000,
     seed: Annotated[int, typer.Option(min=0, help="Another seed gives other rounds.")] = 0,
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Run a made-up shop instead, and watch it in the console.")
+    ] = False,
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="For --serve. 0 takes a free one.")] = 0,
 ) -> None:
     """Watch the policies learn from simulated users. Needs no broker, data or network."""
+    if serve:
+        _serve_shop(port, seed)
+    else:
+        _compare_policies(report, rounds, seed)
+
+
+def _serve_shop(port: int, seed: int) -> None:
+    import tempfile
+    import threading
+
+    from stream_hucb.config import Config
+    from stream_hucb.config.http import HttpSettings
+    from stream_hucb.local.service import serve_folder
+    from stream_hucb.serving.server import bind, url_of
+    from stream_hucb.simulation.shop import SETTINGS, Shop
+    from stream_hucb.simulation.shop_visits import keep_visiting
+
+    with bind(HttpSettings(port=port)) as probe:
+        url, port = url_of(probe), probe.getsockname()[1]
+    config = Config().changed(SETTINGS | {"seed": seed, "http.port": port})
+
+    def announce() -> None:
+        print(f"The shop is open. Ctrl-C stops it, and nothing is kept. Its console is at {url}/", flush=True)
+
+    print("Opening a made-up shop. The first run on a machine compiles, which takes a while.", flush=True)
+    threading.Thread(target=keep_visiting, args=(Shop(seed), port, announce), daemon=True).start()
+    with tempfile.TemporaryDirectory(prefix="stream-hucb-demo-") as folder:
+        serve_folder(Path(folder), config, from_file=True)
+
+
+def _compare_policies(report: Path, rounds: int, seed: int) -> None:
     from stream_hucb.config import Config
     from stream_hucb.evaluation.report import print_blocks
     from stream_hucb.simulation.options import Options

@@ -27,11 +27,12 @@ from stream_hucb.serving.bodies import (
     read_settings_change,
     split_events,
 )
+from stream_hucb.serving.console import FILES, console_file
 from stream_hucb.serving.entrance import Entrance
 from stream_hucb.serving.guard import Guard
 from stream_hucb.serving.host import Host, Unavailable
 from stream_hucb.serving.openapi import describe_api
-from stream_hucb.serving.preview import preview
+from stream_hucb.serving.preview import examples, preview
 from stream_hucb.serving.replies import Problem, Refusal, send_json
 from stream_hucb.serving.traffic import Traffic
 
@@ -58,11 +59,12 @@ class Api:
         }
         self._pages = {
             "/v1/status": self._status,
+            "/v1/examples": self._examples,
             "/openapi.json": self._openapi,
             "/ready": self._ready,
             "/live": self._live,
             "/metrics": self._metrics,
-        }
+        } | dict.fromkeys(FILES, console_file)
         self._router = Router([Route(path, page) for path, page in self._pages.items()])
         self._registry = CollectorRegistry()
         for collector in (host, self._traffic, ProcessCollector(registry=None)):
@@ -91,7 +93,8 @@ class Api:
     def _no_route(self, path: str) -> Refusal:
         if path in self._posts or path in self._pages:
             return Refusal(405, "wrong_method", f"Use {'POST' if path in self._posts else 'GET'} here.")
-        return Refusal(404, "not_found", f"The paths are {', '.join([*self._posts, *self._pages])}.")
+        paths = [each for each in (*self._posts, *self._pages) if not each.startswith("/console/")]
+        return Refusal(404, "not_found", f"The paths are {', '.join(paths)}.")
 
     async def _recommend(self, body: bytes) -> bytes:
         began = perf_counter()
@@ -151,6 +154,9 @@ class Api:
 
     async def _status(self, _: Request) -> Response:
         return _page(_encode(await self._host.status() | {"http": self._traffic.status()}))
+
+    async def _examples(self, _: Request) -> Response:
+        return _page(_encode(await self._host.read(examples)))
 
     async def _openapi(self, _: Request) -> Response:
         return _page(_openapi())

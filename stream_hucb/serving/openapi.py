@@ -71,6 +71,7 @@ def describe_api() -> Schema:
             )
         },
         "/v1/status": {"get": _operation("status", "How the deployment is doing.", anything, (401, 503))},
+        "/v1/examples": {"get": _operation("examples", "A few users and items.", anything, (401, 503))},
         "/ready": {"get": _operation("ready", "Whether calls can be answered now.", anything, (503,))},
         "/live": {"get": _operation("live", "Fails if only a restart would help.", anything, (503,))},
         "/metrics": {"get": _operation("metrics", "Metrics for Prometheus.", {"text/plain": {}}, (401,))},

@@ -5,9 +5,13 @@ from typing import Any
 from pydantic import BaseModel
 
 from stream_hucb.events import Decision, Rejected, Request
+from stream_hucb.graph.nodes import Nodes
 from stream_hucb.processor import Processor
 
-_LATEST_ACTS = 20
+_LATEST_ACTS = 12
+_EXAMPLES = 3
+# Sessions have rows among the users, and may be most of them.
+_ROWS_SEARCHED = 1000
 
 
 class PastAct(BaseModel):
@@ -38,3 +42,16 @@ def preview(request: Request, processor: Processor) -> Preview | Rejected:
         history=[PastAct(**act._asdict()) for act in acts],
         properties={item: processor.properties(item) for item in named},
     )
+
+
+def examples(processor: Processor) -> dict[str, Any]:
+    """A few users and items to try."""
+    graph = processor.graph
+    items = [{"item_id": each, "properties": processor.properties(each)} for each in _spread(graph.items)]
+    return {"users": _spread(graph.users), "items": items}
+
+
+def _spread(nodes: Nodes) -> list[str]:
+    rows = nodes.store.data.live[: min(nodes.live_count, _ROWS_SEARCHED)].tolist()
+    names = [nodes.names[row] for row in rows if not nodes.is_session(row)]
+    return names[:: max(1, len(names) // _EXAMPLES)][:_EXAMPLES]

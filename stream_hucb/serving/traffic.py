@@ -12,6 +12,8 @@ from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, M
 from stream_hucb.serving.metrics import PREFIX, labelled
 
 _BUCKET_SECONDS = 60
+# A surface that is new has shorter ones, so that its chart has a line from the start.
+_FIRST_BUCKET_SECONDS, _FIRST_MINUTES = 5, 5
 _KEPT_BUCKETS = 180
 # Callers choose the names, so all after this many share one.
 _MOST_SURFACES = 32
@@ -39,7 +41,6 @@ class Traffic:
 
     def status(self) -> dict[str, Any]:
         return {
-            "bucket_seconds": _BUCKET_SECONDS,
             "surfaces": [
                 {"surface": name, "requests": sum(each.total), "buckets": each.buckets()}
                 for name, each in self._surfaces.items()
@@ -70,18 +71,22 @@ class _Surface:
     def __init__(self) -> None:
         self.total, self.seconds = [0] * (len(_BOUNDS) + 1), 0.0
         self._past: deque[dict[str, float]] = deque(maxlen=_KEPT_BUCKETS - 1)
-        self._start, self._before = 0, self.total.copy()
+        self._start, self._width, self._before = 0, 0, self.total.copy()
+        self._new_until = 0.0
 
     def add(self, seconds: float, now: float) -> None:
-        if now >= self._start + _BUCKET_SECONDS:
+        if now >= self._start + self._width:
             if self._start:
                 self._past.append(self._latest())
-            self._start, self._before = int(now // _BUCKET_SECONDS) * _BUCKET_SECONDS, self.total.copy()
+            else:
+                self._new_until = (now // 60 + _FIRST_MINUTES) * 60
+            self._width = _FIRST_BUCKET_SECONDS if now < self._new_until else _BUCKET_SECONDS
+            self._start, self._before = int(now // self._width) * self._width, self.total.copy()
         self.total[bisect_left(_BOUNDS, seconds)] += 1
         self.seconds += seconds
 
     def buckets(self) -> list[dict[str, float]]:
-        """Oldest first. A minute without requests has none."""
+        """Oldest first. A stretch without requests has none."""
         return [*self._past, self._latest()]
 
     def _latest(self) -> dict[str, float]:
@@ -92,6 +97,7 @@ class _Surface:
 
         return {
             "start": self._start * 1000,
+            "seconds": self._width,
             "requests": up_to[-1],
             "p50_ms": quantile_ms(0.5),
             "p99_ms": quantile_ms(0.99),

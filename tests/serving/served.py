@@ -28,7 +28,7 @@ def call(port, path, body=None, method=None, **headers):
         connection.request(method or ("GET" if body is None else "POST"), path, body, headers)
         reply = connection.getresponse()
         text = reply.read().decode()
-    is_json = reply.headers["content-type"] == "application/json"
+    is_json = reply.headers["content-type"].startswith("application/json")
     return Reply(reply.status, json.loads(text) if is_json else text, reply.headers)
 
 

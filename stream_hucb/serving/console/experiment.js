@@ -1,0 +1,47 @@
+// The experiment that runs, or else the one that ended last.
+
+import { Chart } from "./chart.js";
+import { brief, byId, change, html, interval, moment, seriesClass, show, whole } from "./elements.js";
+
+const chart = new Chart(byId("lift-chart"), { format: change, empty: "The lift shows once each variant has users." });
+
+export function showExperiment(status) {
+  const experiment = status.experiment ?? status.last_experiment;
+  byId("no-experiment").hidden = Boolean(experiment);
+  byId("experiment-body").hidden = !experiment;
+  if (!experiment) return show(byId("experiment-about"));
+  const { name, goal, started, variants, timeline } = experiment;
+  const [headline, tone] = verdictOf(experiment);
+  show(byId("experiment-about"), html("bdi", {}, name),
+    started != null && `, from ${moment(started)}`, !status.experiment && ". It has ended.");
+  byId("verdict").className = tone;
+  show(byId("verdict"), html("strong", {}, headline), experiment.summary);
+  show(byId("goal"), goal === "click" ? "Clicks per user" : `“${goal}” per user`);
+  show(byId("variants"), variants.map(row));
+  chart.set(variants.slice(1).map(({ name }, place) => ({
+    name,
+    tone: seriesClass(place),
+    points: timeline.map(({ time, variants }) => ({ time, ...variants[place + 1].lift })),
+  })));
+}
+
+function verdictOf({ split_is_off, variants: [control, ...others] }) {
+  const named = verdict => others.filter(each => each.verdict === verdict).map(each => `“${each.name}”`);
+  const claim = (names, how) =>
+    `${new Intl.ListFormat("en").format(names)} ${names.length > 1 ? "are" : "is"} ${how} than “${control.name}”`;
+  if (split_is_off) return ["No verdict: the split is off", "warn"];
+  if (named("better").length) return [claim(named("better"), "better"), "good"];
+  if (named("worse").length) return [claim(named("worse"), "worse"), "bad"];
+  return ["Cannot tell", "plain"];
+}
+
+function row({ name, policy, users, started_cold, mean, lift }, place) {
+  const estimate = (of, format) => html("td", {}, format(of.value), html("small", {}, interval(of, format)));
+  return html("tr", {},
+    html("th", { scope: "row" },
+      html("span", { class: `dot ${place ? seriesClass(place - 1) : "plain"}` }), html("bdi", {}, name),
+      html("small", {}, policy, started_cold && ", started cold")),
+    html("td", {}, whole(users)),
+    estimate(mean, brief),
+    lift ? estimate(lift, change) : html("td", { class: "muted" }, "control"));
+}
