@@ -18,7 +18,7 @@ _GOODS = {
     "music": ("headphones", "turntable", "ukulele", "metronome", "record crate"),
 }
 _COLOURS = ("amber", "slate", "moss", "ivory", "indigo", "coral")
-_CUSTOMERS, _PAST_VIEWS, _SLOTS = 2000, 5, 6
+_CUSTOMERS, _PAST_VIEWS, _SLOTS = 1500, 5, 6
 _HOUR_MS = 3_600_000
 
 SETTINGS: Json = {

@@ -10,7 +10,9 @@ from typing import Any
 
 from stream_hucb.simulation.shop import Shop
 
-_VISITS_A_SECOND = 120
+_VISITS_A_SECOND = 150
+# Posted events wait for the disk, so several visits share a call.
+_VISITS_A_BATCH = 25
 # Visits swell and ebb as over a day, which here lasts this long.
 _DAY_SECONDS = 120
 
@@ -36,6 +38,7 @@ def keep_visiting(shop: Shop, port: int, on_open: Callable[[], None]) -> None:
             on_open()
             while True:
                 began = time.monotonic()
-                post("/v1/events", shop.reaction(post("/v1/recommend", shop.request())))
+                decisions = [post("/v1/recommend", shop.request()) for _ in range(_VISITS_A_BATCH)]
+                post("/v1/events", [event for each in decisions for event in shop.reaction(each)])
                 rate = _VISITS_A_SECOND * (1 + 0.3 * math.sin(math.tau * began / _DAY_SECONDS))
-                time.sleep(max(0, began + 1 / rate - time.monotonic()))
+                time.sleep(max(0, began + _VISITS_A_BATCH / rate - time.monotonic()))

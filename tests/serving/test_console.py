@@ -78,7 +78,7 @@ def test_the_try_out_keeps_text_as_text_and_changes_nothing(browser, shop, width
     browser.open(shop.url)
     browser.sees("#tried .history", MARKUP)
     assert set(browser.texts(".slate .link")) == {MARKUP, "Cup 0", "Cup 1", "Cup 2", "__proto__"}
-    assert "user › item › category › item" in "".join(browser.texts(".slate .reasons"))  # noqa: RUF001
+    assert "category" in "".join(browser.texts(".slate .reasons"))
     assert fits(browser)
     browser.click(".history .link")
     browser.sees("#tried h3", "Its neighbours")

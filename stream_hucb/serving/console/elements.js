@@ -45,7 +45,9 @@ export const brief = formatter({ notation: "compact", maximumSignificantDigits: 
 export const percent = formatter({ style: "percent", maximumSignificantDigits: 3 });
 export const change = formatter({ style: "percent", maximumFractionDigits: 1, signDisplay: "exceptZero" });
 export const signed = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 2, signDisplay: "exceptZero" });
-export const milliseconds = value => (Number.isFinite(value) ? `${brief(Number(value.toPrecision(2)))} ms` : "–");
+const roughly = formatter({ maximumSignificantDigits: 2 });
+export const milliseconds = value =>
+  value == null ? "–" : value < 1000 ? `${roughly(value)} ms` : `${roughly(value / 1000)} s`;
 export const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 export const moment = (time, options = { dateStyle: "medium", timeStyle: "short" }) =>

@@ -3,7 +3,7 @@
 import { call } from "./api.js";
 import { byId, html, moment, show, signed } from "./elements.js";
 
-const SLOTS = 8, MOST_REASONS = 3, MOST_PROPERTIES = 3;
+const SLOTS = 6, MOST_REASONS = 3, MOST_PROPERTIES = 3;
 const EXAMPLES_EVERY_MS = 10_000;
 let tries = 0, examplesAt = -Infinity, hasExamples = false;
 
@@ -76,22 +76,24 @@ function itemPart(id, { properties }) {
 
 function slatePart(heading, preview) {
   const { items, reasons, variant, policy } = preview.decision;
-  const note = variant ? `in the variant “${variant}”, with what counted most` : "with what counted most for each";
+  const note = `${variant ? `from the variant “${variant}”, ` : ""}with what sets each apart from a typical item`;
   if (!items.length) {
     return part(heading, "", empty(policy === "external"
       ? `The variant “${variant}” is your own engine's, so it gets no items from here.`
       : "No item is eligible. Send the catalogue, or check the surface's filter."));
   }
-  const strongest = (reasons ?? []).map(strongestOf), largest = Math.max(...strongest.flat().map(([, size]) => Math.abs(size)));
+  const strongest = (reasons ?? []).map(parts => strongestOf(parts, preview.typical_reasons));
+  const largest = Math.max(...strongest.flat().map(([, size]) => Math.abs(size)));
   return part(heading, note, html("ol", { class: "slate" }, items.map((id, slot) =>
     html("li", {}, html("span", { class: "muted" }, String(slot + 1)), itemName(id, preview, true),
       html("div", { class: "reasons" }, (strongest[slot] ?? []).map(each => reason(each, largest)))))));
 }
 
-// The baseline is the same for every item, and so explains none.
-function strongestOf(parts) {
+// What a reason gives to every item explains none of them.
+function strongestOf(parts, typical) {
   return Object.entries(parts)
-    .filter(([name, size]) => name !== "baseline" && Math.abs(size) >= 0.005)
+    .map(([name, size]) => [name, size - (typical[name] ?? 0)])
+    .filter(([, size]) => Math.abs(size) >= 0.005)
     .sort(([, a], [, b]) => Math.abs(b) - Math.abs(a))
     .slice(0, MOST_REASONS);
 }
