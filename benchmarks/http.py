@@ -2,6 +2,7 @@
 
     python -m benchmarks.http rounds --data DIR    beside FastAPI around Vowpal Wabbit, which stores nothing
     python -m benchmarks.http catalogue            beside an empty handler
+    python -m benchmarks.http failover             on Kafka: one worker's p99 when the other is killed
 
 A round is two calls on Last.fm: a request with 25 candidates, then its impression and any click. Weights
 are learned when a window closes, which by default is after 600 s. So `serve` runs a second time with a window
@@ -22,6 +23,7 @@ import numpy as np
 from msgspec.json import decode, encode
 from prometheus_client import ProcessCollector
 
+from benchmarks.http_failover import failover
 from benchmarks.http_load import Load, post
 from benchmarks.synthetic import START, skewed
 from stream_hucb import Config, Processor, parse_event
@@ -152,16 +154,18 @@ def catalogue(stack, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=["rounds", "catalogue"])
+    parser.add_argument("part", choices=["rounds", "catalogue", "failover"])
     parser.add_argument("--data", type=Path, help="the folder of public data sets, for rounds")
     parser.add_argument("--seconds", type=float, default=20, help="of load on each server")
     parser.add_argument("--rounds", type=int, default=20_000, help="different rounds, played in a circle")
     parser.add_argument("--items", type=int, default=100_000)
+    parser.add_argument("--rate", type=int, default=200, help="for failover: by HTTP, and by topic")
+    parser.add_argument("--kills", type=int, default=3)
     options = parser.parse_args()
     if options.part == "rounds" and options.data is None:
         parser.error("rounds needs --data")
     with ExitStack() as stack:
-        {"rounds": rounds, "catalogue": catalogue}[options.part](stack, options)
+        {"rounds": rounds, "catalogue": catalogue, "failover": failover}[options.part](stack, options)
 
 
 if __name__ == "__main__":

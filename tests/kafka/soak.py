@@ -1,6 +1,7 @@
 """A long run with many faults, checked by the verifier: `python -m tests.kafka.soak [--rounds N] [--rate N]`.
 
 Three workers with the default timeouts, on a broker of its own. A killed worker is started again at once.
+Beside the rounds on the topics, sessions ask over HTTP and buy, and an experiment runs over all of them.
 """
 
 import argparse
@@ -10,10 +11,12 @@ import statistics
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 from tests.broker import Broker
 from tests.kafka.deployment import Deployment, eventually
+from tests.kafka.http_traffic import HttpTraffic, api
 from tests.kafka.traffic import Traffic, graph
 from tests.kafka.verifier import faults
 
@@ -27,8 +30,19 @@ SETTINGS = {
     "worker.snapshot_seconds": 20,
     "worker.partitions": PARTITIONS,
     "worker.metrics_port": 0,
+    "http.port": 0,
+    "experiment": {
+        "name": "soak",
+        "goal": "purchase",
+        "variants": [
+            {"name": "best sellers", "share": 0.5, "policy": {"kind": "popularity"}},
+            {"name": "ours", "share": 0.5},
+        ],
+    },
 }
 FREEZE_SECONDS = 15
+# Rounds a second at most: each waits for the one before it.
+HTTP_RATE = 100
 
 
 class Soak:
@@ -37,7 +51,8 @@ class Soak:
         self.workers = [deployment.start().ready() for _ in range(3)]
         self.random = random.Random(0)
         self.began = time.monotonic()
-        self.recoveries = {"kill": [], "freeze": [], "restart": [], "outage": []}
+        self.recoveries = defaultdict(list)
+        self.over_http = HttpTraffic(self.workers, HTTP_RATE)
 
     def kill(self):
         # Never the first, whose memory shows any leak.
@@ -79,17 +94,22 @@ class Soak:
             flush=True,
         )
 
-    def run(self, rounds, rate, kills):
-        plan = ["kill"] * kills + ["freeze"] * 3 + ["restart", "outage"]
+    def run(self, rounds, rate, plan):
         self.random.shuffle(plan)
         self.deployment.send("graph", graph())
-        with Traffic(self.deployment, rate, users=5000, candidates=25) as traffic:
+        first = self.workers[0]
+        first.until(lambda: api(first, "/v1/preview", {}).body.get("decision", {}).get("items"))
+        with Traffic(self.deployment, rate, users=5000, candidates=25) as traffic, self.over_http:
             for number, fault in enumerate(plan, 1):
                 self._await(traffic, rounds * number // (len(plan) + 1))
                 self.inflict(fault, traffic)
             self._await(traffic, rounds)
         for worker in self.workers:
-            worker.reaches("slates_learned_total", traffic.answered)
+            worker.reaches("slates_learned_total", traffic.answered + len(self.over_http.answered))
+            worker.until(lambda worker=worker: worker.metric("input_lag_offsets") == 0)
+        variants = api(first, "/v1/status").body["experiment"]["variants"]
+        print("In the experiment:", ", ".join(f"{each['users']:,} in {each['name']}" for each in variants))
+        assert all(each["users"] for each in variants)
         for worker in self.workers:
             worker.stop()
         print(
@@ -110,7 +130,9 @@ def main():
     parser.add_argument("--rounds", type=int, default=1_000_000, help="at least this many")
     parser.add_argument("--rate", type=int, default=2500, help="requests a second")
     parser.add_argument("--kills", type=int, default=30)
+    parser.add_argument("--only-kills", action="store_true", help="no freeze, restart or outage")
     options = parser.parse_args()
+    plan = ["kill"] * options.kills + ([] if options.only_kills else ["freeze"] * 3 + ["restart", "outage"])
     directory = Path(tempfile.mkdtemp(prefix="soak-"))
     print(f"Logs and topics are kept in {directory}")
     # As a broker has it by default: it adds to the time that a dead worker's transaction blocks readers.
@@ -119,8 +141,9 @@ def main():
         Broker(directory, properties=usual) as broker,
         Deployment(broker.address, "soak", directory, SETTINGS) as deployment,
     ):
-        Soak(broker, deployment).run(options.rounds, options.rate, options.kills)
-        found = faults(deployment)
+        soak = Soak(broker, deployment)
+        soak.run(options.rounds, options.rate, plan)
+        found = faults(deployment) | soak.over_http.faults(deployment)
     print(found or "Nothing lost, nothing doubled, and equal states.")
     sys.exit(bool(found))
 

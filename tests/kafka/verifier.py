@@ -7,6 +7,9 @@ from stream_hucb import Processor
 from stream_hucb.feedback import Closed
 from stream_hucb.storage.entries import unpack_entries
 
+# Requests whose ids begin so were on no topic, and whoever sent them checks their decisions.
+OVER_HTTP = "http-"
+
 
 def faults(deployment, inputs=("requests", "impressions", "clicks", "graph"), start=None):
     """What went wrong, by kind: empty if nothing did. The workers must have stopped, with all windows closed.
@@ -14,7 +17,8 @@ def faults(deployment, inputs=("requests", "impressions", "clicks", "graph"), st
     Records that must be rejected carry a header named `bad`.
     """
     asked, shown, clicked, bad = _read_inputs(deployment, inputs)
-    answered = Counter(json.loads(message.value())["request_id"] for message in deployment.read("decisions"))
+    names = (json.loads(message.value())["request_id"] for message in deployment.read("decisions"))
+    answered = Counter(name for name in names if not name.startswith(OVER_HTTP))
     dead = Counter(letter["source"] for letter in deployment.values("rejected"))
     claims = [line for worker in deployment.workers for line in worker.logged("stopped")]
     learned, wrong, digests = _replay(deployment, start, shown, clicked, {c["model_version"] for c in claims})

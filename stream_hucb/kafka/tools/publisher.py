@@ -53,7 +53,7 @@ class Publisher:
             if topic in self._mapped:
                 raise UserError(f"[[inputs]] expect another form on {topic}, so ours cannot be sent there")
             try:
-                future = self._producer.send(topic, self._encode(topic, event), _key(event).encode())
+                future = self._producer.send(topic, self._encode(topic, event), key_of(event).encode())
             except KafkaError as error:
                 raise UserError(f"cannot send to {topic}: {error}") from None
             self._in_flight.append((topic, future))
@@ -107,7 +107,7 @@ class Requester:
         return [slates[request.request_id] for request in requests]
 
 
-def _key(event: Sendable) -> str:
+def key_of(event: Sendable) -> str:
     """Changes to one node or edge keep their order, and so do one visitor's interactions."""
     if isinstance(event, Node):
         return f"{event.node_type}\t{event.node_id}"

@@ -19,6 +19,7 @@ from stream_hucb.kafka.client.transactions import Outgoing
 from stream_hucb.kafka.client.wire import Decoder, Encoder, RegistryUnavailable
 from stream_hucb.kafka.journal.replica import Replica
 from stream_hucb.kafka.worker.inputs import Inputs
+from stream_hucb.kafka.worker.turns import Turns
 from stream_hucb.processor import Processor
 from stream_hucb.serving.logs import Warnings
 from stream_hucb.storage.entries import Entry, pack
@@ -49,6 +50,8 @@ class Work:
 
 class BatchHandler:
     def __init__(self, config: Config) -> None:
+        # Whoever uses the processor takes a turn.
+        self.turns = Turns()
         self._decoder, self.encoder = Decoder(config), Encoder(config)
         self.inputs = Inputs(self._decoder.topics)
         self._decisions, self._rejected = config.kafka.topic("decisions"), config.kafka.topic("rejected")
@@ -72,25 +75,25 @@ class BatchHandler:
         self, partition: TopicPartition, records: deque[Any], replica: Replica, work: Work, deadline: float
     ) -> None:
         topic, number = partition
-        processor, now = replica.processor, now_ms()
+        processor = replica.processor
         known = replica.place.inputs[topic].fresh_from
         fresh_from = known[number] if number < len(known) else 0
         while records and time.monotonic() < deadline:
             record = records[0]
-            for output, entry in self._handle_record(record, processor, now, record.offset >= fresh_from):
+            for output, entry in self._handle_record(record, processor, record.offset >= fresh_from):
                 if entry is not None:
                     work.entries.append(entry)
                 if output is not None:
                     self._publish(output, record, work)
             records.popleft()
 
-    def _handle_record(self, record: Any, processor: Processor, now: int, is_fresh: bool) -> list[Handled]:
+    def _handle_record(self, record: Any, processor: Processor, is_fresh: bool) -> list[Handled]:
         value = record.value
         try:
             events = self._decoder.decode(record.topic, value, record.headers, record.timestamp, record.key)
-            handled = [
-                processor.handle_one(each, now) for each in events if is_fresh or type(each) is not Request
-            ]
+            events = [each for each in events if is_fresh or type(each) is not Request]
+            with self.turns:
+                handled = [processor.handle_one(each, now_ms()) for each in events]
         except RegistryUnavailable:
             raise
         except Exception as error:  # a fault of ours, or of a custom policy; handling has changed nothing

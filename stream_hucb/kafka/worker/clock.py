@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from kafka import TopicPartition
 from kafka.errors import KafkaError, KafkaTimeoutError
+from msgspec.structs import replace
 
 from stream_hucb.kafka.client import topics
 from stream_hucb.kafka.client.faults import in_background, now_ms
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 0.25
 _BEAT_SECONDS = 0.1
+_STEP_MS, _LONGEST_STEPPED_MS = 50, 30_000
 
 
 class Ends(NamedTuple):
@@ -92,8 +94,14 @@ class FeedbackClock:
         # A partition that never reaches the latest ends still reaches those that it first fell short of.
         self._pursued: dict[TopicPartition, Ends] = {}
 
-    def progress(self, latest: Ends, positions: Mapping[TopicPartition, int]) -> list[Progressed]:
-        """The entries to journal after everything before `positions`."""
+    def progress(
+        self, latest: Ends, positions: Mapping[TopicPartition, int], in_steps: bool = False
+    ) -> list[Progressed]:
+        """The entries to journal after everything before `positions`.
+
+        No request is answered while an entry closes its windows. `in_steps` gives many that each close few.
+        """
+        before = dict(self._reported)
         reached: dict[int, tuple[Ends, list[TopicPartition]]] = {}
         for partition, position in positions.items():
             if partition.topic in self._inputs.feedback and partition in latest.ends:
@@ -101,7 +109,15 @@ class FeedbackClock:
                 if seen and seen.time > self._reported.get(partition, 0):
                     self._reported[partition] = seen.time
                     reached.setdefault(seen.time, (seen, []))[1].append(partition)
-        return [self._entry(*reached[time]) for time in sorted(reached)]
+        entries = []
+        for time in sorted(reached):
+            entry = self._entry(*reached[time])
+            if in_steps:
+                since = min(before.get(each, 0) for each in reached[time][1])
+                steps = range(max(since, time - _LONGEST_STEPPED_MS) + _STEP_MS, time, _STEP_MS)
+                entries += [replace(entry, time=step) for step in steps]
+            entries.append(entry)
+        return entries
 
     def _reached(self, partition: TopicPartition, position: int, latest: Ends) -> Ends | None:
         if position >= latest.ends[partition]:

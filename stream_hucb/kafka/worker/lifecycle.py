@@ -5,7 +5,7 @@ import logging
 import signal
 import time
 import uuid
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 from kafka.errors import (
     AuthorizationError,
@@ -23,9 +23,12 @@ from stream_hucb.kafka.journal.records import Trimmed
 from stream_hucb.kafka.journal.replica import Replica, restore
 from stream_hucb.kafka.worker.batches import BatchHandler
 from stream_hucb.kafka.worker.blocked import BlockedInputs
+from stream_hucb.kafka.worker.http.host import WorkerHost
+from stream_hucb.kafka.worker.http.outbox import Outbox
 from stream_hucb.kafka.worker.loop import Loop
 from stream_hucb.kafka.worker.metrics import Metrics
 from stream_hucb.kafka.worker.snapshotter import Snapshotter
+from stream_hucb.serving.server import bind
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +43,9 @@ class Worker:
         self._transactional_id = f"{config.kafka.prefix}.worker-{uuid.uuid4().hex[:12]}"
         self._handler = BatchHandler(config)
         self._blocked = BlockedInputs(metrics, config.worker.failover_seconds)
-        self._snapshotter = Snapshotter(config)
+        self._snapshotter = Snapshotter(config, self._handler.turns)
+        self._outbox = Outbox()
+        self._host = WorkerHost(config, metrics, self._handler.turns, self._outbox)
         self._replica: Replica | None = None
         self._connected = self._prepared = self._serving = self._stopping = False
 
@@ -50,8 +55,12 @@ class Worker:
             signal.signal(number, self._stop)
         # A full collection walks the whole model, and would show in the latency.
         gc.set_threshold(10_000, 10, 1000)
-        while not self._stopping:
-            self._attempt()
+        with ExitStack() as stack:
+            if self._config.http.port is not None:
+                listener = stack.enter_context(bind(self._config.http))
+                stack.enter_context(self._host.serving(listener, f"{self._transactional_id}-http"))
+            while not self._stopping:
+                self._attempt()
         if self._replica:
             processor = self._replica.processor
             log.info("stopped", extra={"model_version": processor.position, "digest": processor.digest()})
@@ -67,6 +76,7 @@ class Worker:
         except Trimmed as error:
             log.warning("the journal has moved on; restoring again", extra={"cause": str(error)})
             self._replica = None
+            self._host.answer_from(None)
         except AuthorizationError as error:
             raise UserError(f"Kafka refused access: {error}. docs/connecting.md lists the ACLs") from None
         except (InvalidSessionTimeoutError, InvalidTransactionTimeoutError) as error:
@@ -100,13 +110,15 @@ class Worker:
 
     def _serve(self, replica: Replica) -> None:
         self._handler.encoder.prepare()
-        with Loop(self._config, replica, self._handler, self._metrics, self._blocked) as loop:
+        with Loop(self._config, replica, self._handler, self._metrics, self._blocked, self._outbox) as loop:
             self._metrics.status = "reading the journal"
             loop.open(self._transactional_id, self._launched_at, lambda: self._stopping)
             self._serving, reported_at = True, 0.0
             try:
                 while not self._stopping:
                     loop.step()
+                    if loop.has_graph:
+                        self._host.answer_from(replica)
                     if time.monotonic() - reported_at >= _REPORT_SECONDS:
                         reported_at = time.monotonic()
                         loop.report()

@@ -20,7 +20,9 @@ from stream_hucb.kafka.worker.blocked import BlockedInputs
 from stream_hucb.kafka.worker.clock import LOOK_SECONDS, EndWatcher, FeedbackClock
 from stream_hucb.kafka.worker.group import Group, committed_offsets
 from stream_hucb.kafka.worker.hanging import HangingTransactions, reopen
+from stream_hucb.kafka.worker.http.outbox import Outbox
 from stream_hucb.kafka.worker.metrics import Metrics
+from stream_hucb.kafka.worker.turns import slices
 from stream_hucb.kafka.worker.upgrade import await_earlier_workers, upgrade
 from stream_hucb.storage.entries import GraphLoaded, Progressed
 
@@ -34,6 +36,8 @@ _IDLE_TICK_SECONDS = 5
 # Brokers look for timed-out transactions every 10 s.
 _ABORT_SECONDS = 12
 _STUCK_SECONDS = 60
+# So few windows close in no time.
+_FEW_WINDOWS = 100
 
 
 class Loop:
@@ -46,9 +50,11 @@ class Loop:
         handler: BatchHandler,
         metrics: Metrics,
         blocked: BlockedInputs,
+        outbox: Outbox,
     ) -> None:
         self._config, self._replica, self._handler, self._metrics = config, replica, handler, metrics
         self._inputs, self._blocked = handler.inputs, blocked
+        self._turns, self._outbox = handler.turns, outbox
         self._journal = journal_partition(config)
         self._clock = FeedbackClock(self._inputs)
         self._stack = ExitStack()
@@ -104,6 +110,10 @@ class Loop:
     def writes_snapshots(self) -> bool:
         return TopicPartition(min(self._inputs.types), 0) in self._group.positions
 
+    @property
+    def has_graph(self) -> bool:
+        return self._backlog is None
+
     def step(self) -> None:
         self._group.poll(_POLL_MS if self._follower.drained else 0, self._held())
         while self._group.unreadable:
@@ -122,7 +132,8 @@ class Loop:
         seen = self._ends.latest()
         lags = {each: max(0, seen.ends.get(each, 0) - at) for each, at in self._group.positions.items()}
         journal_lag = max(0, seen.ends[self._journal] - self._replica.place.offset)
-        self._metrics.observe(self._replica, lags, journal_lag, self._staleness())
+        with self._turns:
+            self._metrics.observe(self._replica, lags, journal_lag, self._staleness())
         if self._group.settled:
             held = self._held()
             wanted = {each: end for each, end in seen.ends.items() if each.topic not in held}
@@ -168,7 +179,10 @@ class Loop:
             self._blocked.block(partition, self._group.positions[partition], cause)
         # 2. Say how far the feedback has been read.
         if ticking:
-            work.entries += self._clock.progress(self._ends.latest(), self._group.positions)
+            in_steps = (
+                self._config.http.port is not None and self._replica.processor.open_windows > _FEW_WINDOWS
+            )
+            work.entries += self._clock.progress(self._ends.latest(), self._group.positions, in_steps)
         # 3. Write it all at once. The state changes when the entries come back from the journal.
         if work.records or work.entries or (ticking and self._group.moved):
             self._commit(work)
@@ -203,7 +217,10 @@ class Loop:
 
     def _apply(self, wait_seconds: float = 0) -> None:
         for batch in self._follower.batches(wait_seconds):
-            self._replica.apply(batch)
+            for part in slices(batch, self._replica.place.offset):
+                with self._turns:
+                    self._outbox.came_back(part.entries)
+                    self._replica.apply(part)
             self._moved_at = time.monotonic()
             if batch.entries and type(batch.entries[0]) is not Progressed:
                 self._busy_at = time.monotonic()

@@ -7,8 +7,9 @@ import logging
 import time
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import accumulate
+from typing import Any
 
 from kafka import TopicPartition
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -18,6 +19,7 @@ from stream_hucb.kafka.journal.replica import Replica
 from stream_hucb.kafka.worker.batches import Work
 from stream_hucb.serving.logs import Warnings
 from stream_hucb.serving.metrics import PREFIX, ProcessorMetrics, labelled
+from stream_hucb.serving.traffic import Rejections
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +38,11 @@ class Metrics:
         self._status = "starting"
         # What keeps it from being ready, whatever its status. Any thread may add or remove its own.
         self.troubles: dict[object, str] = {}
+        # Of more metrics.
+        self.sources: list[Callable[[], Iterable[Metric]]] = []
         self._beat_at = time.monotonic()
         self._records: Counter[str] = Counter()
-        self._rejected: Counter[str] = Counter()
+        self._rejected = Rejections()
         self._reconnects = 0
         self._latencies, self._latency_sum = [0] * (len(_LATENCY_MS) + 1), 0
         self._gauges: dict[str, float] = {}
@@ -63,6 +67,10 @@ class Metrics:
         return next(iter(list(self.troubles.values())), self._status)
 
     @property
+    def disconnected(self) -> bool:
+        return self._status == "disconnected"
+
+    @property
     def live(self) -> bool:
         """A broker that is away is no reason to restart a worker; a loop that has stopped turning is."""
         return (
@@ -84,7 +92,7 @@ class Metrics:
             self._latencies[bisect_left(_LATENCY_MS, now - asked_at)] += 1
         self._latency_sum += max(0, now * len(work.asked_at) - sum(work.asked_at))
         for each in work.rejected:
-            self._rejected[each.reason] += 1
+            self._rejected.add(each.reason, each.detail, source=each.source or "")
             self.warn("a record was rejected", reason=each.reason, detail=each.detail, source=each.source)
 
     def observe(
@@ -98,13 +106,20 @@ class Metrics:
             "snapshot_age_seconds": (now_ms() - replica.saved_at) / 1000,
         }
 
+    def summary(self) -> dict[str, Any]:
+        """What the HTTP API's status says of this worker."""
+        return {"kind": "run", "phase": self.phase, "dead_letters": self._rejected.status()} | self._gauges
+
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily(PREFIX + "ready", "1 while it takes input.", self.phase == "ready")
         yield CounterMetricFamily(PREFIX + "reconnects", "Fresh starts after an error.", self._reconnects)
         yield CounterMetricFamily(PREFIX + "decisions", "Decisions committed.", sum(self._latencies))
         yield labelled(CounterMetricFamily, "records", "Input records committed.", "topic", self._records)
-        yield labelled(CounterMetricFamily, "rejected", "Dead letters committed.", "reason", self._rejected)
-        yield from self._processor.collect()
+        yield labelled(
+            CounterMetricFamily, "rejected", "Dead letters committed.", "reason", self._rejected.counts
+        )
+        for source in (self._processor.collect, *self.sources):
+            yield from source()
         for name, value in self._gauges.items():
             yield GaugeMetricFamily(PREFIX + name, _GAUGES[name], value)
         lags = GaugeMetricFamily(

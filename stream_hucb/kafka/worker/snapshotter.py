@@ -10,6 +10,7 @@ from stream_hucb.kafka.client.faults import in_background, now_ms
 from stream_hucb.kafka.client.topics import RECORD_BYTES
 from stream_hucb.kafka.journal.replica import Replica
 from stream_hucb.kafka.journal.snapshot_topic import Place, SnapshotTopic
+from stream_hucb.kafka.worker.turns import Turns
 
 log = logging.getLogger(__name__)
 
@@ -17,8 +18,8 @@ _LOOK_SECONDS = 30
 
 
 class Snapshotter:
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, turns: Turns) -> None:
+        self._config, self._turns = config, turns
         self._interval_ms = config.worker.snapshot_seconds * 1000
         # A look at the topic, or an upload. Either gives the newest snapshot's time.
         self._task: Future[int] | None = None
@@ -49,7 +50,8 @@ class Snapshotter:
             return max((each.time for each in store.manifests()), default=0)
 
     def _take(self, replica: Replica) -> Future[int]:
-        place, child = replica.place, ForkedSnapshot(replica.processor)
+        with self._turns:
+            place, child = replica.place, ForkedSnapshot(replica.processor)
         return in_background(lambda: self._upload(child, place))
 
     def _upload(self, child: ForkedSnapshot, place: Place) -> int:
