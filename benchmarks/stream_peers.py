@@ -135,7 +135,7 @@ def trending(acts):
 
 def neighbours(acts):
     return {
-        f"{steps} steps, memory {name}": SessionNeighbours(acts, steps, HALF_LIVES[name])
+        f"steps {steps}, memory {name}": SessionNeighbours(acts, steps, HALF_LIVES[name])
         for steps in (1, 5)
         for name in ("10 minutes", "2 days", "1 year")
     }

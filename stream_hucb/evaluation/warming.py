@@ -9,8 +9,9 @@ from pathlib import Path
 import polars as pl
 
 from stream_hucb.config import Config
+from stream_hucb.errors import UserError
 from stream_hucb.evaluation import replay
-from stream_hucb.evaluation.logs.health import Health
+from stream_hucb.evaluation.logs.health import Health, explain
 from stream_hucb.evaluation.logs.log import Log
 from stream_hucb.evaluation.playback import Advance, Playback, in_order
 from stream_hucb.events import Edge, Event, Node, Rejected
@@ -110,12 +111,14 @@ def _is_undated(event: Event | Rejected) -> bool:
 
 def _acts(tables: list[Table], health: Health) -> pl.DataFrame:
     """It empties `tables`, since their text takes much memory."""
-    frames = []
+    parts = []
     while tables:
-        history = history_of(tables.pop(0))
-        note_reading(health, history.reading, history.rejected)
-        frames.append(history.frame)
-    return in_order(pl.concat(frames))
+        parts.append(history_of(tables.pop(0)))
+        note_reading(health, parts[-1].reading, parts[-1].rejected)
+    frame = pl.concat(part.frame for part in parts)
+    if not frame.height and (bad := [row for part in parts for row in part.rejected]):
+        raise UserError(f"every row of the history is bad. The first is {explain(bad[0])}")
+    return in_order(frame)
 
 
 def _learn(

@@ -129,7 +129,11 @@ def test_a_report_never_replaces_an_input(tmp_path):
 
 def test_the_baselines_score_as_their_definitions_say(tmp_path):
     acts = acts_of(Playback(read_history(write(tmp_path / "h.csv", noise(900, items=600))).frame))
-    asked, trending, also_viewed = np.arange(0, 900, 7), Trending(acts, 500 * MINUTE), AlsoViewed(acts, 2)
+    asked, trending, also_viewed = (
+        np.arange(0, 900, 7),
+        Trending(acts, 500 * MINUTE),
+        AlsoViewed(acts, 2, MINUTE),
+    )
     ranked, own = rank(acts, asked, Trending(acts, 500 * MINUTE)), own_items(acts, asked)
     for place, row in enumerate(asked):
         items, visitors = acts.items[:row], acts.visitors[:row]
@@ -144,11 +148,11 @@ def test_the_baselines_score_as_their_definitions_say(tmp_path):
         votes = Counter()
         for back, item in enumerate(mine[:2]):
             for other in set(visitors[items == item]) - {acts.visitors[row]}:
-                theirs = items[visitors == other]
+                theirs, ages = items[visitors == other], row - np.flatnonzero(visitors == other)
                 for visit in np.flatnonzero(theirs == item):
                     for near, voted in enumerate(theirs):
                         if 0 < abs(near - visit) <= 4:
-                            votes[voted] += 0.6**back / abs(near - visit)
+                            votes[voted] += 0.6**back / abs(near - visit) / (1 + ages[visit])
         voted, scores = also_viewed(row)
         assert dict(zip(voted, scores[voted], strict=True)) == pytest.approx(dict(votes))
 

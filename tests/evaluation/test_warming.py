@@ -4,6 +4,7 @@ import pytest
 
 from stream_hucb import Config, Processor, parse_event
 from stream_hucb.activity.statistics import BORN_AT
+from stream_hucb.errors import UserError
 from stream_hucb.evaluation.logs.log import Log
 from stream_hucb.evaluation.playback import Playback, in_order
 from stream_hucb.evaluation.warming import warm
@@ -106,3 +107,9 @@ def test_bad_rows_are_named_and_the_rest_is_learned(tmp_path):
     printed = run("warm", file, "--snapshot", tmp_path / "model")
     assert "h.csv:32" in printed
     assert "30 interactions" in printed
+
+
+def test_a_catalogue_does_not_hide_that_every_row_is_bad(tmp_path, catalogue):
+    file = write(tmp_path / "h.csv", [("u", "", T0)])
+    with pytest.raises(UserError, match=r"every row of the history is bad.*h\.csv:2"):
+        warm(Log(file), Config(), catalogue)

@@ -20,8 +20,12 @@ HALF_LIVES = {
     "2 weeks": 336 * _HOUR_MS,
     "1 year": 8760 * _HOUR_MS,
 }
-_DEPTHS = {"the last item": 1, "the last 5 items": 5}
-SCORERS = len(HALF_LIVES) + len(_DEPTHS)
+_WALKS = {
+    f"from {start}, memory {memory}": (depth, HALF_LIVES[memory])
+    for start, depth in (("the last item", 1), ("the last 5 items", 5))
+    for memory in ("2 hours", "1 year")
+}
+SCORERS = len(HALF_LIVES) + len(_WALKS)
 # So many of a visitor's latest acts make up their own items.
 _OWN_ACTS = 500
 
@@ -54,7 +58,7 @@ def baselines(acts: Acts, asked: Longs, tuning: slice, advance: Advance) -> dict
     trends = dict(rank_all({f"half-life {name}": Trending(acts, ms) for name, ms in HALF_LIVES.items()}))
     trend = max(trends.values(), key=lambda ranked: hits(acts, asked[tuning], ranked.of_all[tuning]))
     own = own_items(acts, asked)
-    viewed = rank_all({f"from {name}": AlsoViewed(acts, depth) for name, depth in _DEPTHS.items()})
+    viewed = rank_all({name: AlsoViewed(acts, *walk) for name, walk in _WALKS.items()})
     return {
         "trending": best(form for name, ranked in trends.items() for form in forms(name, ranked)),
         "recently viewed": best(

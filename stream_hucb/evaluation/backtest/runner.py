@@ -51,7 +51,7 @@ def backtest(
 
     advance = progress(asked[0] + (COST_OF_ASKING + 1) * (len(playback) - asked[0]))
     half = len(asked) // 2
-    forms = {config.policy.kind: Form("", next_items(processor, playback, asked, advance))}
+    forms: dict[str, Form] = {config.policy.kind: Form("", next_items(processor, playback, asked, advance))}
     forms |= baselines(acts, asked, slice(half), lambda _: advance(len(asked) // SCORERS))
     judged = {name: Form(settings, slates[half:]) for name, (settings, slates) in forms.items()}
     catalogue = {*item_ids(playback), *(node.node_id for node in nodes)}

@@ -83,14 +83,18 @@ def vote(voted: Ints, scores: Floats, size: int, item: int, weight: float) -> in
 
 
 class AlsoViewed(Votes):
-    """What other visitors did just before and after they met the visitor's `depth` latest items."""
+    """What other visitors did just before and after they met the visitor's `depth` latest items.
 
-    def __init__(self, acts: Acts, depth: int) -> None:
+    A visit that is `memory_ms` old counts half as much as a new one.
+    """
+
+    def __init__(self, acts: Acts, depth: int, memory_ms: float) -> None:
         super().__init__(acts)
-        self._depth = depth
+        self._depth, self._memory_ms = depth, memory_ms
 
     def cast(self, row: int) -> int:
-        return _vote_around(self._acts, row, self._depth, self._latest, self._voted, self._scores)
+        tables = self._latest, self._voted, self._scores
+        return _vote_around(self._acts, row, self._depth, self._memory_ms, *tables)
 
 
 @entry_point
@@ -101,16 +105,19 @@ def _catch_up(acts: Acts, start: int, stop: int, latest: Ints) -> None:
 
 
 @entry_point
-def _vote_around(acts: Acts, row: int, depth: int, latest: Ints, voted: Ints, scores: Floats) -> int:
+def _vote_around(
+    acts: Acts, row: int, depth: int, memory_ms: float, latest: Ints, voted: Ints, scores: Floats
+) -> int:
     own, size = acts.earlier[row], 0
     for back in range(depth):
         if own == NONE:
             break
-        visit, weight = latest[acts.items[own]], _OLDER_ITEM**back
+        visit = latest[acts.items[own]]
         for _ in range(_VISITS):
             if visit == NONE:
                 break
             if acts.visitors[visit] != acts.visitors[row]:
+                weight = _OLDER_ITEM**back / (1 + (acts.times[row] - acts.times[visit]) / memory_ms)
                 for links in (acts.later, acts.earlier):
                     near = visit
                     for step in range(1, _STEPS + 1):
