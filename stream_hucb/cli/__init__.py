@@ -14,6 +14,8 @@ COMMANDS = [
     "demo",
     "serve",
     "run",
+    "status",
+    "configure",
     "pipe",
     "inspect",
     "init",

@@ -1,5 +1,7 @@
 """What every section of the settings has in common."""
 
+from typing import Any
+
 from pydantic import BaseModel, ConfigDict
 
 
@@ -11,3 +13,10 @@ class Section(BaseModel):
         validate_default=True,
         hide_input_in_errors=True,  # a value may be a secret
     )
+
+
+def merged(base: Any, overrides: Any) -> Any:
+    """Nested settings, with some of their values replaced."""
+    if not (isinstance(base, dict) and isinstance(overrides, dict)):
+        return overrides
+    return base | {name: merged(base.get(name), value) for name, value in overrides.items()}

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from stream_hucb.config.base import merged
 from stream_hucb.config.root import Config
 from stream_hucb.errors import UserError, describe
 
@@ -22,6 +23,14 @@ def load_config(path: str | Path | None = None) -> Config:
     except ValidationError as error:
         places = ([str(path)] if path else []) + variables
         raise UserError(f"{describe(error)} (settings from {', '.join(places)})") from None
+
+
+def config_from(settings: dict[str, Any]) -> Config:
+    """From a file's contents alone, with nothing from the environment."""
+    try:
+        return Config.model_validate(settings)
+    except ValidationError as error:
+        raise UserError(describe(error)) from None
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -46,11 +55,5 @@ def _with_environment(data: dict[str, Any], variables: list[str]) -> dict[str, A
         overrides = EnvSettingsSource(Settings, env_prefix=_PREFIX, env_nested_delimiter="__")()
     except SettingsError as error:
         raise UserError(f"{error}: write a list in a {_PREFIX} variable as JSON") from None
-    merged: dict[str, Any] = _merge(data, overrides)
-    return merged
-
-
-def _merge(base: Any, overrides: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(overrides, dict)):
-        return overrides
-    return base | {name: _merge(base.get(name), value) for name, value in overrides.items()}
+    settings: dict[str, Any] = merged(data, overrides)
+    return settings

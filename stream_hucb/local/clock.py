@@ -30,14 +30,17 @@ class Clock:
     """`stored` is the state's clock. This one never goes back, even if the machine's does."""
 
     def __init__(self, stored: int, window_seconds: float) -> None:
-        self._window_ms = window_seconds * 1000
-        self._longest_step = max(int(tick_interval(self._window_ms)), _SHORTEST_STEP_MS)
+        self.set_window(window_seconds)
         self._step, self._behind = _CAUTIOUS_STEP_MS, False
         self._ahead_of_steady = stored - _steady_ms()
         self._time = self._due = self._follow_the_machine()
         # How far feedback is known to be complete, and until when that stays as it is.
         self._complete = self._time if stored < 0 else stored
         self._held_until = 0.0 if stored < 0 else self._time + self._window_ms
+
+    def set_window(self, seconds: float) -> None:
+        self._window_ms = seconds * 1000
+        self._longest_step = max(int(tick_interval(self._window_ms)), _SHORTEST_STEP_MS)
 
     def now(self) -> int:
         """Epoch milliseconds."""

@@ -1,37 +1,21 @@
-"""Taking a data folder for this process: locking it, and beginning it or rebuilding its state."""
+"""Taking a data folder for this process: beginning it, or rebuilding its state."""
 
-import fcntl
 import hashlib
 import logging
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 from stream_hucb.config import Config
 from stream_hucb.errors import UserError
 from stream_hucb.local.history import JOURNAL, present_state, reading, settings_of
 from stream_hucb.local.journal import Gap, JournalWriter, create_journal
-from stream_hucb.local.settings import laid_over, names_code, remembered
+from stream_hucb.local.settings import laid_over, remembered
 from stream_hucb.local.snapshots import Snapshots
 from stream_hucb.processor import Processor
 from stream_hucb.storage.entries import FORMAT_VERSION, Restarted, Started
 
 log = logging.getLogger(__name__)
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """The system lets go of the lock when the process ends, however it ends."""
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with (folder / "lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError(
-                f"{folder} is in use by another process: stop it, or name another folder"
-            ) from None
-        yield
 
 
 def open_folder(
@@ -49,8 +33,12 @@ def open_folder(
                 )
             config = settings_of(folder, journal, given, from_file)
         processor = present_state(folder, config)
+        entry = processor.reconcile(laid_over(processor.config, given, from_file), str(folder), alone=True)
         writer = JournalWriter(folder / JOURNAL)
-        writer.note("settings", remembered(config))
+        if entry is not None:
+            processor.apply([entry])
+            writer.append([entry])
+        writer.note("settings", remembered(processor.config))
     except Gap as gap:
         raise Gap(
             f"cannot rebuild the model: {gap}. Put back a copy of the folder, or see "
@@ -73,7 +61,7 @@ def _is_new(folder: Path) -> bool:
 def _first_state(given: Config, from_file: bool, seed: Path | None) -> Processor:
     if seed is None:
         return Processor(given)
-    processor = Processor.load(seed, given if names_code(given) else None)
+    processor = Processor.load(seed, given if given.names_code else None)
     config = laid_over(processor.config, given, from_file)
     if remembered(config) != remembered(processor.config):
         del processor  # a large model may not fit twice

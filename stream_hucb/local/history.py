@@ -8,7 +8,7 @@ from itertools import batched
 from pathlib import Path
 
 from stream_hucb.config import Config
-from stream_hucb.errors import UserError
+from stream_hucb.config.live import following
 from stream_hucb.local.journal import Gap, Journal
 from stream_hucb.local.settings import laid_over
 from stream_hucb.local.snapshots import Snapshots
@@ -41,7 +41,8 @@ class History:
         for snapshot in snapshots if oldest else reversed(snapshots):
             try:
                 if snapshot.offset >= first:
-                    self.processor, self._start = Processor.load(snapshot.path, config), snapshot.offset
+                    self.processor = Processor.load(snapshot.path, config, as_saved=True)
+                    self._start = snapshot.offset
                     # Whether that state holds anything that the retained journal does not.
                     self.from_snapshot = snapshot.offset > 0 or seed is not None
                     return
@@ -65,15 +66,9 @@ def present_state(folder: Path, config: Config | None = None) -> Processor:
 
 
 def settings_of(folder: Path, journal: Journal, given: Config, from_file: bool) -> Config:
-    """The given settings, laid over the folder's. They must not contradict what shaped its model."""
+    """The given settings, laid over the folder's. They must agree in what can never change."""
     stored = Config.model_validate(journal.fact("settings"))
-    config = laid_over(stored, given, from_file)
-    if differences := config.differences(stored.state_settings()):
-        raise UserError(
-            f"these settings shape the model, and {folder} was started with others: "
-            f"{'; '.join(differences)}. Change them back, or start in a new folder"
-        )
-    return config
+    return following(laid_over(stored, given, from_file), stored.state_settings(), str(folder))
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from typing import Any
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 
+from stream_hucb.config.loading import config_from
 from stream_hucb.events import Decision, Event, Rejected, Request
 from stream_hucb.feedback import Refused
 from stream_hucb.journal.forked import ForkedSnapshot
@@ -25,8 +26,10 @@ from stream_hucb.local.clock import Clock
 from stream_hucb.local.commits import Commits
 from stream_hucb.local.history import present_state
 from stream_hucb.local.journal import JournalWriter
+from stream_hucb.local.settings import to_configure
 from stream_hucb.local.snapshots import Snapshot, Snapshots
 from stream_hucb.processor import Processor
+from stream_hucb.processor.processor import warm_up
 from stream_hucb.serving.logs import Warnings
 from stream_hucb.serving.metrics import PREFIX, ProcessorMetrics
 from stream_hucb.serving.traffic import Rejections
@@ -58,7 +61,7 @@ class LocalHost:
         # After a failed write: the state as the journal has it, to show until the disk takes writes again.
         self._rebuilt: Processor | None = None
         self._commits = Commits(self._journal)
-        self._clock = Clock(processor.clock, self._config.feedback.window_seconds)
+        self._clock = Clock(processor.clock, processor.config.feedback.window_seconds)
         self._step()
         self._metrics.observe(processor)
         gc.freeze()  # or each full collection would walk the whole model, and stall every call
@@ -88,6 +91,23 @@ class LocalHost:
                 self._clock.expect_work()
         await commits.synced()
         return refused
+
+    async def configure(self, settings: dict[str, Any], dry_run: bool) -> dict[str, Any]:
+        """Answers {"changes": [{"setting", "before", "after"}], "applied"}, once they are durable."""
+        commits, given = self._commits, config_from(settings)
+        wanted = to_configure(self._state(commits).config, given)
+        changes, entry = self._state(commits).plan(wanted)
+        if entry is not None and not dry_run:
+            # A new variant or meta-path may need new kernels. Calls go on meanwhile, so plan again after it.
+            await asyncio.to_thread(warm_up, wanted)
+            changes, entry = self._state(commits).plan(to_configure(self._state(commits).config, given))
+        if entry is not None and not dry_run:
+            self._apply(entry)
+            self._clock.set_window(self._state(commits).config.feedback.window_seconds)
+            self._clock.expect_work()
+            await commits.synced()
+            log.info("the settings have changed", extra={"settings": ", ".join(entry.settings)})
+        return {"changes": [change._asdict() for change in changes], "applied": not dry_run}
 
     async def read[T](self, function: Callable[[Processor], T]) -> T:
         return function(self._rebuilt or self._state(self._commits))

@@ -11,8 +11,9 @@ import uvloop
 
 from stream_hucb.config import Config
 from stream_hucb.errors import UserError
-from stream_hucb.local.folder import locked, open_folder
+from stream_hucb.local.folder import open_folder
 from stream_hucb.local.host import LocalHost
+from stream_hucb.local.lock import locked
 from stream_hucb.serving.api import Api
 from stream_hucb.serving.server import bind, server_for, url_of
 
@@ -23,7 +24,8 @@ def serve_folder(folder: Path, given: Config, from_file: bool, seed: Path | None
     """Answer calls until SIGINT or SIGTERM. `given` is from a file, or from the environment alone."""
     # Loading never yields, so asyncio's own handling would put off a Ctrl-C. It is safe to die at any point.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    with bind(given.http) as listener, locked(folder):
+    with bind(given.http) as listener, locked(folder) as lock:
+        print(url_of(listener), file=lock, flush=True)
         uvloop.run(_serve(listener, folder, given, from_file, seed))
 
 

@@ -1,13 +1,16 @@
 """The settings that a data folder remembers, and how a settings file is laid over them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from stream_hucb.config import Config
+from stream_hucb.config.live import FROM_FILE, is_live
+from stream_hucb.config.root import by_name
 from stream_hucb.errors import UserError
 
 _NOT_REMEMBERED = {"http", "kafka", "inputs", "worker"}
 _RETENTION = {"snapshot_seconds", "journal_days"}
+_COSTLY_TO_RESET = ("policy.meta_paths", "graph.history")
 
 
 def remembered(config: Config) -> dict[str, Any]:
@@ -16,33 +19,31 @@ def remembered(config: Config) -> dict[str, Any]:
     return config.model_dump(mode="json", exclude=_NOT_REMEMBERED) | {"worker": worker}
 
 
-def names_code(config: Config) -> bool:
-    return bool(config.policy.oracle or config.policy.kind == "custom")
-
-
 def laid_over(stored: Config, given: Config, from_file: bool) -> Config:
     """The settings that were given, and for the rest those that are stored.
 
     A file says all that may change freely, so a surface that was taken out of it is gone. It need not repeat
     what shaped the model, such as the meta-paths. Without a file, `given` is from the environment alone.
     """
-    if names_code(stored) and not names_code(given) and (not from_file or stored.policy.kind == "custom"):
+    needed = stored.policy.custom or (stored.policy.oracle and not from_file)
+    if needed and not (given.policy.oracle or given.policy.custom):
         raise UserError(
             "the model's settings name Python code, which is never run unasked: give them with -c"
         )
-    own = dict(_set_values(given.model_dump(exclude_unset=True)))
     if not from_file:
-        return stored.changed(own)
-    shaping = stored.state_settings().items()
-    return given.changed(
-        {name: value for name, value in shaping if name not in own and name != "policy.custom"}
-    )
+        return stored.changed(_set_values(given))
+    return _filled(given, stored, lambda name: name not in FROM_FILE)
 
 
-def _set_values(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """By dotted name. A surface is one value, since the names inside it may hold dots."""
-    for name, value in settings.items():
-        if isinstance(value, dict) and name != "surfaces":
-            yield from _set_values(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value
+def to_configure(running: Config, given: Config) -> Config:
+    """A file's settings for `configure`. Leaving one out restores its default, if that loses nothing."""
+    return _filled(given, running, lambda name: not is_live(name) or name in _COSTLY_TO_RESET)
+
+
+def _filled(given: Config, stored: Config, kept: Callable[[str], bool]) -> Config:
+    own, shaping = {*_set_values(given), "policy.custom"}, stored.state_settings().items()
+    return given.changed({name: value for name, value in shaping if name not in own and kept(name)})
+
+
+def _set_values(config: Config) -> dict[str, Any]:
+    return dict(by_name(config.model_dump(exclude_unset=True)))

@@ -121,6 +121,7 @@ def _add(
             query.items = model.retrieval.shortlist(visitor, _LESSON_SHORTLIST, key)
             return query
 
-        model.policy.foresee(visitor, item, key + visitor & 2**63 - 1, shortlist)
+        for policy in model.policies:
+            policy.foresee(visitor, item, key + visitor & 2**63 - 1, shortlist)
     activity.record(visitor, item, timestamp, kind, value, short_key, time if counts else -1)
     return True

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import cast
 
+import numpy as np
+
 from stream_hucb.config import Config
 from stream_hucb.events import Decision, Request
 from stream_hucb.events.models import unchecked
 from stream_hucb.kernels.hashing import text_key
-from stream_hucb.policies.base import give_features
+from stream_hucb.policies.base import ONE_RANKER, Policy, Query, give_features
+from stream_hucb.processor.learners import EXTERNAL, Arm
 from stream_hucb.processor.state import State
 from stream_hucb.ranking.draw import FIRST_VOTE, PLACE, PROBABILITY, SCORE, Slates
 from stream_hucb.storage.entries import Decided, Details, pack
@@ -28,15 +31,62 @@ class Decider:
 
     def slates(self, request: Request, key: int) -> Slates:
         model = self._model
-        return model.ranker.slates(request, model.policy, model.now, key)
+        if model.experiment is None:
+            return model.ranker.slates(request, model.policy, model.now, key)
+        if (arm := self.arm_of(request)).policy is None:
+            return Slates([], np.zeros((1, 0)), ONE_RANKER, 0.0)
+        with arm.deciding() as policy:
+            return model.ranker.slates(request, policy, model.now, key)
 
-    def decide(self, request: Request, at: int) -> Decided:
+    def arm_of(self, request: Request) -> Arm:
+        model = self._model
+        assert model.experiment is not None
+        return model.learners.arms[model.experiment.variant_of(request.user_id, request.session_id)]
+
+    def _decide_in_experiment(self, request: Request, at: int) -> Decided:
+        model, arm = self._model, self.arm_of(request)
+        if arm.policy is None:
+            decided = self._leave_to_caller(request, at)
+        else:
+            with arm.deciding() as policy:
+                decided = self.decide(request, at, policy)
+            if len(model.policies) > 1 and decided.items:
+                query = self._query(request, decided.items)
+                decided.notes = model.learners.bundle(query, policy, decided.notes)
+        decided.variant = arm.name
+        return decided
+
+    def _leave_to_caller(self, request: Request, at: int) -> Decided:
+        return Decided(
+            request.request_id,
+            request.user_id,
+            request.timestamp,
+            at,
+            items=(),
+            probabilities=(),
+            scores=(),
+            policy=EXTERNAL,
+            model_version=self._state.position,
+            details=pack(_details_of(request)),
+            contextual=bool(request.context or request.item_features),
+            votes=(),
+            reasons=[] if request.explain else None,
+            session_id=request.session_id,
+            surface=request.surface,
+        )
+
+    def decide(self, request: Request, at: int, policy: Policy | None = None) -> Decided:
+        model = self._model
+        if policy is None:
+            if model.experiment is not None:
+                return self._decide_in_experiment(request, at)
+            policy = model.policy
         key = self.key(request)
-        slates = self.slates(request, key)
+        slates = model.ranker.slates(request, policy, model.now, key)
         eligible = cast(list[str], slates.items)
         slots = slates.draw_slots(request.k, key)
         places = [int(slot[PLACE]) for slot in slots]
-        notes = self._model.policy.notes(places)
+        notes = policy.notes(places)
         if len(slots) == 1:
             (slot,) = slots
             items: tuple[str, ...] = (eligible[places[0]],)
@@ -50,18 +100,8 @@ class Decider:
             votes = tuple(
                 [vote for slot in slots if len(slot) > FIRST_VOTE + 1 for vote in slot[FIRST_VOTE:]]
             )
-        candidates, context, features = request.candidates, request.context, request.item_features
-        details = Details(
-            request.k,
-            candidates,
-            request.exclude,
-            context,
-            features,
-            None,
-            request.related_to,
-            request.filter,
-        )
-        if eligible is not candidates and self._narrowed(request, eligible):
+        details = _details_of(request)
+        if eligible is not request.candidates and self._narrowed(request, eligible):
             details.eligible = list(eligible)
         return Decided(
             request.request_id,
@@ -71,12 +111,12 @@ class Decider:
             items,
             probabilities,
             scores,
-            self._model.config.policy.kind,
+            policy.config.policy.kind,
             self._state.position,
             pack(details),
-            bool(context or features),
+            bool(request.context or request.item_features),
             votes,
-            self._reasons(request, items, scores) if request.explain else None,
+            self._reasons(request, policy, items, scores) if request.explain else None,
             notes,
             request.session_id,
             request.surface,
@@ -89,19 +129,35 @@ class Decider:
             set(request.candidates) - set(request.exclude or ())
         )
 
-    def _reasons(
-        self, request: Request, items: tuple[str, ...], scores: tuple[float, ...]
-    ) -> list[dict[str, float]]:
+    def _query(self, request: Request, items: tuple[str, ...]) -> Query:
         model = self._model
         query = model.ranker.query(request, model.now)
         query.items = model.graph.items.find_all(items)[0]
         if request.item_features:
             give_features(query, model.graph, items, request.item_features)
-        reasons = model.policy.explain(query)
+        return query
+
+    def _reasons(
+        self, request: Request, policy: Policy, items: tuple[str, ...], scores: tuple[float, ...]
+    ) -> list[dict[str, float]]:
+        reasons = policy.explain(self._query(request, items))
         for parts, score in zip(reasons, scores, strict=True):
             if request.surface is not None and abs(boost := score - sum(parts.values())) > 1e-4:
                 parts["boost"] = boost
         return [{name: round(part, 6) for name, part in parts.items()} for parts in reasons]
+
+
+def _details_of(request: Request) -> Details:
+    return Details(
+        request.k,
+        request.candidates,
+        request.exclude,
+        request.context,
+        request.item_features,
+        None,
+        request.related_to,
+        request.filter,
+    )
 
 
 def decision_of(decided: Decided) -> Decision:

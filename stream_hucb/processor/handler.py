@@ -17,6 +17,7 @@ from stream_hucb.events import (
     Tick,
     reject,
 )
+from stream_hucb.graph.nodes import is_session_name
 from stream_hucb.processor.decider import Decider, decision_of
 from stream_hucb.processor.state import State
 from stream_hucb.storage.entries import (
@@ -39,6 +40,7 @@ _FURTHEST_BACK_MS = 30 * 86_400_000
 _TOO_LARGE = (
     f"candidates, exclude, context and item_features take more than {MAX_DETAILS_BYTES} bytes together"
 )
+_RESERVED = "begins with a NUL character and the word session, as only the names of sessions do"
 
 
 class Handler:
@@ -64,6 +66,9 @@ class Handler:
         return f"{field}: has {len(features)} numbers, but policy.feature_dimensions is {self._dimensions}"
 
     def check(self, request: Request) -> Rejected | None:
+        """Why the request gets no decision, if it gets none."""
+        if request.user_id is not None and is_session_name(request.user_id):
+            return reject("invalid", f"user_id: {_RESERVED}", request)
         for item, features in (request.item_features or {}).items():
             if fault := self._wrong_length(f"item_features.{item}", features):
                 return reject("invalid", fault, request)
@@ -80,7 +85,10 @@ class Handler:
             if earlier.user_id is None and earlier.session_id != request.session_id:
                 return reject("invalid", "request_id: was just used for another session_id", request), None
             return decision_of(earlier), None
-        if (request.item_features or request.filter or request.surface) and (rejected := self.check(request)):
+        doubtful = (
+            request.item_features or request.filter or request.surface or "\0" in (request.user_id or "")
+        )
+        if doubtful and (rejected := self.check(request)):
             return rejected, None
         decided = self.decider.decide(request, request.timestamp if now is None else now)
         if len(decided.details) > MAX_DETAILS_BYTES:
@@ -90,6 +98,8 @@ class Handler:
     def _impression(self, event: Impression, now: int | None) -> Handled:
         if not event.items:
             return None, None
+        if event.user_id is not None and "\0" in event.user_id and is_session_name(event.user_id):
+            return reject("invalid", f"user_id: {_RESERVED}", event), None
         shown = Shown.of(event, event.timestamp if now is None else now)
         if event.candidates is not None or event.context:
             shown.details = pack(Details(len(event.items), event.candidates, None, event.context))
@@ -102,6 +112,8 @@ class Handler:
         return None, Clicked(click.request_id, click.item_id, click.timestamp, at, click.reward)
 
     def _interaction(self, act: Interaction, now: int | None) -> Handled:
+        if act.user_id is not None and is_session_name(act.user_id):
+            return reject("invalid", f"user_id: {_RESERVED}", act), None
         if self._state.model.graph.is_erased(act.user_id):
             return reject("erased_user", "user_id: this user was deleted", act), None
         at = act.timestamp if now is None else now
@@ -120,6 +132,8 @@ class Handler:
         return None, Ticked(tick.timestamp)
 
     def _node(self, node: Node, _: int | None) -> Handled:
+        if node.node_type == USER and is_session_name(node.node_id):
+            return reject("invalid", f"node_id: {_RESERVED}", node), None
         features = (
             node.features if node.features and node.node_type in (USER, ITEM) and not node.deleted else None
         )
@@ -130,6 +144,10 @@ class Handler:
         )
 
     def _edge(self, edge: Edge, _: int | None) -> Handled:
+        if edge.source_type == USER and is_session_name(edge.source_id):
+            return reject("invalid", f"source_id: {_RESERVED}", edge), None
+        if edge.target_type == USER and is_session_name(edge.target_id):
+            return reject("invalid", f"target_id: {_RESERVED}", edge), None
         return None, EdgeChanged(
             edge.source_type,
             edge.source_id,

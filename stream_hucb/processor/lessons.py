@@ -1,11 +1,14 @@
 """From a slate whose window has closed to the policy's lesson: the slots that were looked at, by row."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from stream_hucb.activity.shows import weigh_lesson
 from stream_hucb.activity.statistics import count_taught
 from stream_hucb.graph.index import DELETED
-from stream_hucb.policies.base import ANONYMOUS, NEW_USER, Lesson, Query, context_of, give_features
+from stream_hucb.policies.base import ANONYMOUS, NEW_USER, Lesson, Policy, Query, context_of, give_features
+from stream_hucb.processor.learners import BUNDLE
 from stream_hucb.processor.model import Model
 from stream_hucb.ranking.draw import Slates
 from stream_hucb.storage.entries import Closed, Details, unpack_details
@@ -18,22 +21,30 @@ def take_notes(model: Model, slate: Closed) -> bytes:
     query.asked_at = slate.timestamp
     if slate.contextual and (features := unpack_details(slate.details).item_features):
         give_features(query, model.graph, slate.items, features)
-    return model.policy.notes_on(query)
+    return model.policy.notes_on(query) if len(model.policies) == 1 else model.learners.bundle(query)
 
 
 def learn(model: Model, slate: Closed) -> None:
-    lesson = _lesson_of(model, slate)
+    policy, notes, chose = model.policy, slate.notes, True
+    others: Sequence[tuple[Policy, bytes, bool]] = ()
+    if slate.variant is not None or len(model.policies) > 1 or (slate.votes is None and BUNDLE in notes):
+        (policy, notes, chose), *others = model.learners.shares_of(slate)
+    lesson = _lesson_of(model, slate, policy, notes, chose)
     if lesson is None:
         return
     activity, slots = model.activity.arrays, list(zip(lesson.items, lesson.rewards, strict=True))
     lesson.says = says = [weigh_lesson(activity, lesson.user, item, reward) for item, reward in slots]
-    model.policy.learn(lesson)
+    policy.learn(lesson)
+    for policy, notes, chose in others:
+        if (same := _lesson_of(model, slate, policy, notes, chose)) is not None:
+            same.says = says
+            policy.learn(same)
     statistics = model.activity.statistics.pinned
     for slot, (item, reward) in enumerate(slots):
         count_taught(statistics, item, reward, says[slot], lesson.time)
 
 
-def _lesson_of(model: Model, slate: Closed) -> Lesson | None:
+def _lesson_of(model: Model, slate: Closed, policy: Policy, notes: bytes, chose: bool) -> Lesson | None:
     if slate.user_id is not None:
         if (user := model.visitor_row(slate.user_id, None)) == DELETED:
             return None
@@ -41,14 +52,14 @@ def _lesson_of(model: Model, slate: Closed) -> Lesson | None:
         user = ANONYMOUS  # the session has logged in or expired since
     items = list(map(model.item_row, slate.items))
     lesson = Lesson(user, items, slate.rewards, slate.positions, max(model.clock, 0), slate.timestamp)
-    lesson.notes = slate.notes
+    lesson.notes = notes
     if slate.contextual or slate.surface is not None:
         details = unpack_details(slate.details)
         lesson.context = context_of(details.context, slate.surface)
         if details.item_features:
             give_features(lesson, model.graph, slate.items, details.item_features)
-    if model.policy.rankers > 1 and any(slate.rewards):
-        _add_votes(model, lesson, slate)
+    if policy.rankers > 1 and any(slate.rewards):
+        _add_votes(model, policy, lesson, slate, chose)
     looked_at = _looked_at(model, slate.rewards) if len(items) > 1 else 1
     if looked_at < len(items) or DELETED in items:
         _keep_slots(lesson, [slot for slot in range(looked_at) if items[slot] != DELETED])
@@ -64,15 +75,21 @@ def _looked_at(model: Model, rewards: tuple[float, ...]) -> int:
     return max((slot + 1 for slot, reward in enumerate(rewards) if reward), default=len(rewards))
 
 
-def _add_votes(model: Model, lesson: Lesson, slate: Closed) -> None:
+def _add_votes(model: Model, policy: Policy, lesson: Lesson, slate: Closed, chose: bool) -> None:
     lesson.probabilities = slate.probabilities or slate.marginal_probabilities or ()
-    if slate.votes is not None:
+    # The rankers are others if the meta-paths have changed since.
+    if chose and slate.votes is not None and len(slate.votes) == policy.rankers * len(slate.items):
         lesson.votes = slate.votes
-    elif lesson.probabilities and (details := unpack_details(slate.details)).candidates:
-        lesson.votes = _votes_now(model, lesson, slate.items, details)
+    elif lesson.probabilities:
+        details = unpack_details(slate.details)
+        details.candidates = details.eligible or details.candidates
+        if details.candidates:
+            lesson.votes = _votes_now(model, policy, lesson, slate.items, details)
 
 
-def _votes_now(model: Model, lesson: Lesson, shown: tuple[str, ...], details: Details) -> tuple[float, ...]:
+def _votes_now(
+    model: Model, policy: Policy, lesson: Lesson, shown: tuple[str, ...], details: Details
+) -> tuple[float, ...]:
     """For another system's slate: what each ranker would choose, as things stand."""
     items, excluded = model.graph.items, set(details.exclude or ())
     offered = [
@@ -82,7 +99,7 @@ def _votes_now(model: Model, lesson: Lesson, shown: tuple[str, ...], details: De
     query = Query(lesson.user, items.find_all(names)[0], lesson.time, lesson.context)
     if details.item_features:
         give_features(query, model.graph, names, details.item_features)
-    return Slates(names, *model.policy.checked_score(query), 0.0).votes_for(shown)
+    return Slates(names, *policy.checked_score(query), 0.0).votes_for(shown)
 
 
 def _keep_slots(lesson: Lesson, kept: list[int]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from stream_hucb.experiments.report import unreported
 from stream_hucb.processor.state import State
 
 # Fewer decisions than this say nothing about whether impressions are sent.
@@ -57,6 +58,10 @@ def problems_of(state: State) -> Iterator[Problem]:
     for kind, words in _COUNTED.items():
         if state.counts[kind]:
             yield Problem(kind, state.counts[kind], *words)
+    for name in unreported(state.model.experiment) if state.model.experiment else ():
+        meaning = f"No impression of the variant {name} has come, so its clicks cannot be counted."
+        advice = "Send an impression of what its users are shown, under the request_id of their decision."
+        yield Problem("unreported_variant", None, meaning, advice)
     yield from _graph_problems(state)
     for line in state.model.ranker.rules.warnings():
         advice = "Correct the name in the settings, or send the property with the items."

@@ -3,26 +3,28 @@
 import io
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
 from stream_hucb.activity.activity import Act
-from stream_hucb.config import Config
+from stream_hucb.config import Config, live
 from stream_hucb.config.meta_paths import ITEM
 from stream_hucb.errors import UserError
 from stream_hucb.events import Decision, Event, Output, Rejected, Request
 from stream_hucb.feedback import Closed, Refused, outcome_of, windows
 from stream_hucb.graph.graph import Graph
 from stream_hucb.graph.properties import Value
+from stream_hucb.processor import configuring
 from stream_hucb.processor.decider import decision_of
 from stream_hucb.processor.handler import Handled, Handler
 from stream_hucb.processor.problems import problems_of
-from stream_hucb.processor.rehearsal import rehearsal
+from stream_hucb.processor.rehearsal import rehearse
 from stream_hucb.processor.state import State
 from stream_hucb.ranking import rules
 from stream_hucb.ranking.draw import Slates
 from stream_hucb.storage import snapshot
-from stream_hucb.storage.entries import Entry, Flushed
+from stream_hucb.storage.entries import Configured, Entry, Flushed
 from stream_hucb.storage.migrations.steps import upgraded
 from stream_hucb.storage.snapshot import Part
 
@@ -39,9 +41,18 @@ class Processor:
     """
 
     def __init__(self, config: Config | None = None) -> None:
-        self.config = config or Config()
-        self._state = State(self.config)
+        self._state = State(config or Config())
         self._handler = Handler(self.config, self._state)
+
+    @property
+    def config(self) -> Config:
+        """The settings that are in force."""
+        return self._state.model.config
+
+    @property
+    def configured(self) -> frozenset[str]:
+        """The names of the settings that `configure` has set."""
+        return frozenset(self._state.configured)
 
     @property
     def position(self) -> int:
@@ -101,6 +112,29 @@ class Processor:
     def apply(self, entries: Iterable[Entry]) -> list[Closed | Refused]:
         return self._state.apply(entries)
 
+    def configure(self, config: Config, dry_run: bool = False) -> list[live.Change]:
+        """Change to these settings, and list what changes. With `dry_run`, only list it.
+
+        Raises UserError, and changes nothing, if one of them cannot change in a running model.
+        """
+        changes, entry = self.plan(config)
+        if entry is not None and not dry_run:
+            self.apply([entry])
+        return changes
+
+    def plan(self, config: Config) -> tuple[list[live.Change], Configured | None]:
+        """What `configure` would change, and the entry that does it, for a host to put into its journal."""
+        entry = configuring.checked(self._state, Configured(live.differing(self.config, config)))
+        return list(live.changes(self.config, config)), entry
+
+    def reconcile(self, config: Config, deployment: str, alone: bool = False) -> Configured | None:
+        """For a host at its journal's end: the entry that the file with which it started calls for, if any.
+
+        What `configure` has set holds, with a warning. Other surfaces or another experiment make the entry.
+        So do settings in which workers may differ, if this host is `alone`. Any other difference is refused.
+        """
+        return configuring.at_start(self._state, config, deployment, alone)
+
     def distribution(self, request: Request, model_version: int | None = None) -> Slates:
         """All the slates that this request could get now. Changes nothing.
 
@@ -144,11 +178,7 @@ class Processor:
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, so that no request waits for one."""
-        stand_in = Processor(self.config.changed({"policy.oracle": None}))
-        stand_in.process(rehearsal(self.config))
-        stand_in.path_weights()
-        rules.rehearse()
-        windows.warm_up()
+        warm_up(self.config)
 
     def digest(self) -> str:
         """Equal for equal states."""
@@ -159,7 +189,9 @@ class Processor:
         return file.getvalue()
 
     def _parts(self) -> Iterator[Part]:
-        yield Part("settings", 1, self.config.processor_settings())
+        yield Part(
+            "settings", 1, self.config.processor_settings() | {"configured": sorted(self._state.configured)}
+        )
         yield from self._state.parts()
 
     @classmethod
@@ -168,21 +200,28 @@ class Processor:
         return cls.read(io.BytesIO(data), config)
 
     @classmethod
-    def read(cls, file: BinaryIO, config: Config | None = None) -> Self:
-        """From an open file or pipe that holds a snapshot."""
+    def read(cls, file: BinaryIO, config: Config | None = None, as_saved: bool = False) -> Self:
+        """From an open file or pipe that holds a snapshot.
+
+        What `configure` has set holds. Otherwise the surfaces and the experiment become those of `config`,
+        unless `as_saved` keeps every live setting as it was, for a host whose journal goes on from here.
+        """
         parts = upgraded(snapshot.read(file))
-        stored = Config.model_validate(next(parts).state)
-        if config is None and (stored.policy.oracle or stored.policy.kind == "custom"):
+        settings = next(parts).state
+        configured = set(settings.pop("configured", ()))
+        stored = Config.model_validate(settings)
+        if config is None and stored.names_code:
             raise UserError(
                 "the snapshot names Python code, which is never run unasked: give its settings too"
             )
-        if config is not None:
-            shaping = {k: v for k, v in stored.state_settings().items() if not k.startswith("feedback.")}
-            if differences := config.differences(shaping):
-                raise UserError(f"the snapshot was made with other settings: {'; '.join(differences)}")
-        processor = cls(config or stored)
+        first, entry = configuring.for_snapshot(stored, configured, config or stored, as_saved)
+        processor = cls(first)
+        state = processor._state
+        state.configured = configured
         for part in parts:
-            processor._state.restore(part)
+            state.restore(part)
+        if configuring.checked(state, entry):
+            state.configure(entry)
         return processor
 
     def write(self, file: BinaryIO) -> None:
@@ -231,21 +270,30 @@ class Processor:
             },
             "surfaces": state.timeline.status(model.now),
             "problems": [problem._asdict() for problem in problems_of(state)],
-            "experiment": None,
-            "last_experiment": None,
-            "configured": [],
+            "experiment": state.experiment_report(),
+            "last_experiment": deepcopy(state.last_experiment),
+            "configured": sorted(state.configured),
         }
 
     def save(self, path: str | Path) -> None:
         snapshot.save(path, self._parts())
 
     @classmethod
-    def load(cls, path: str | Path, config: Config | None = None) -> Self:
+    def load(cls, path: str | Path, config: Config | None = None, as_saved: bool = False) -> Self:
         try:
             with open(path, "rb") as file:
-                return cls.read(file, config)
+                return cls.read(file, config, as_saved)
         except UserError as error:
             raise type(error)(f"{path}: {error}") from None
+
+
+def warm_up(config: Config) -> None:
+    """Compile or load every kernel that a processor with these settings, and each of its variants, needs."""
+    for settings in {each.policy.kind: each for each in (config, *config.variants()) if each}.values():
+        plain = settings.changed({"policy.oracle": None, "experiment": None})
+        rehearse(Processor(plain))
+    rules.rehearse()
+    windows.warm_up()
 
 
 def _outputs(results: Iterable[Closed | Refused]) -> list[Output]:

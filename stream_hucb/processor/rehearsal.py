@@ -2,9 +2,18 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from stream_hucb.config import Config
 from stream_hucb.events import Click, Edge, Event, Impression, Interaction, Node, Request, Tick
+
+if TYPE_CHECKING:
+    from stream_hucb.processor.processor import Processor
+
+
+def rehearse(blank: Processor) -> None:
+    blank.process(rehearsal(blank.config))
+    blank.path_weights()
 
 
 def rehearsal(config: Config) -> Iterator[Event]:

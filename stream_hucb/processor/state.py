@@ -10,15 +10,21 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from stream_hucb.config import Config
+from stream_hucb.config import Config, live
+from stream_hucb.config.experiment import CLICK_GOAL
 from stream_hucb.config.meta_paths import ITEM, USER
-from stream_hucb.feedback import Closed, Refused
+from stream_hucb.errors import UserError
+from stream_hucb.experiments.experiment import Experiment
+from stream_hucb.experiments.report import report
+from stream_hucb.feedback import Claimed, Closed, Refused
 from stream_hucb.feedback.windows import Windows
+from stream_hucb.graph.index import DELETED
 from stream_hucb.processor import acts, lessons
 from stream_hucb.processor.model import Model
 from stream_hucb.processor.timeline import Timeline
 from stream_hucb.storage.entries import (
     Clicked,
+    Configured,
     Decided,
     EdgeChanged,
     Entry,
@@ -48,6 +54,10 @@ class State:
         self.position = 0
         self.counts: Counter[str] = Counter()
         self.timeline = Timeline(self.counts)
+        # The settings that `configure` has set, and that no file overrules.
+        self.configured: set[str] = set()
+        self.last_experiment: dict[str, Any] | None = None
+        self._begin_experiment()
         self._appliers: dict[type, Callable[[Any], list[Closed] | None]] = {
             NodeChanged: self._change_node,
             EdgeChanged: self._change_edge,
@@ -59,6 +69,7 @@ class State:
             Progressed: self._progress,
             GraphLoaded: lambda _: model.graph.similarity.finish(),
             Flushed: lambda _: self._learn(self.windows.flush()),
+            Configured: self.configure,
             # From a reader of logs, which joins rounds itself.
             Noticed: self._notice_from_log,
             Closed: self._learn_from_log,
@@ -90,6 +101,48 @@ class State:
         refused.clear()
         return results
 
+    def settings_after(self, entry: Configured) -> Config:
+        """Raises UserError if they cannot change so."""
+        running, experiment = self.model.config, self.model.experiment
+        free = [name for name in entry.settings if entry.by_command or name not in self.configured]
+        wanted = running.changed({name: entry.settings[name] for name in free})
+        # A snapshot from `warm` has the experiment of its file, which nobody has entered yet.
+        unused = not entry.by_command and experiment is not None and not any(map(any, experiment.totals))
+        if refusals := list(live.refusals(running, wanted, same_name_allowed=unused)):
+            raise UserError("; ".join(refusals))
+        return wanted
+
+    def configure(self, entry: Configured) -> None:
+        try:
+            config = self.settings_after(entry)
+        except UserError:  # another change came first
+            self.counts["refused_settings"] += 1
+            return
+        if ends := config.experiment != self.model.config.experiment:
+            self.last_experiment = self.experiment_report() or self.last_experiment
+        self.model.reconfigure(config)
+        self.windows.reconfigure(config.feedback)
+        if ends:
+            self._begin_experiment()
+        if entry.by_command:
+            self.configured.update(entry.settings)
+
+    def _begin_experiment(self) -> None:
+        model, settings = self.model, self.model.config.experiment
+        model.experiment = settings and Experiment(settings, self.position, model.clock)
+        counts_clicks = settings is not None and settings.goal == CLICK_GOAL
+        self._notice = self._notice_for_experiment if counts_clicks else partial(acts.notice, model)
+
+    def _notice_for_experiment(self, noticed: Noticed) -> None:
+        acts.notice(self.model, noticed)
+        clicks = noticed.clicks + (noticed.earlier_clicks if type(noticed) is Claimed else ())
+        if clicks and self.model.experiment is not None:
+            self.model.experiment.count_clicks(noticed.user_id, noticed.session_id, clicks)
+
+    def experiment_report(self) -> dict[str, Any] | None:
+        model = self.model
+        return model.experiment and report(model.experiment, model.learners.described(), model.now)
+
     def _change_node(self, change: NodeChanged) -> None:
         if (session_ids := self.model.change_node(change)) is not None:
             self.windows.erase(change.node_id, session_ids)
@@ -119,8 +172,11 @@ class State:
             self.timeline.count_decision(decided.surface)
         if not self._admit(decided):
             self.windows.discard(decided.request_id)
-        elif (noticed := self.windows.decide(decided)) is not None:
-            acts.notice(self.model, noticed)
+            return
+        if decided.variant is not None and self.model.experiment is not None:
+            self.model.experiment.enrol(decided)
+        if (noticed := self.windows.decide(decided)) is not None:
+            self._notice(noticed)
         if self.windows.evicted_decisions:
             self.counts["evicted_decisions"] = self.windows.evicted_decisions
 
@@ -129,16 +185,19 @@ class State:
             self.windows.discard(shown.request_id)
             self.windows.refused.append(Refused("erased_user", shown))
         elif (noticed := self.windows.show(shown)) is not None:
-            acts.notice(self.model, noticed)
+            self._notice(noticed)
 
     def _click(self, click: Clicked) -> None:
         if (noticed := self.windows.click(click)) is not None:
-            acts.notice(self.model, noticed)
+            self._notice(noticed)
 
     def _interact(self, act: Interacted) -> None:
         if self._admit(act):
             self.counts["interactions"] += 1
-            acts.interact(self.model, act)
+            is_new, experiment = acts.interact(self.model, act), self.model.experiment
+            if experiment is not None:
+                # What sells out is often deleted before its last purchase is reported.
+                experiment.count_act(act, is_new or self.model.graph.items.find(act.item_id) == DELETED)
         else:
             self.counts["erased_user"] += 1
 
@@ -155,6 +214,9 @@ class State:
         self.model.graph.similarity.finish()
         self.windows, self.position, self.model.clock = self._new_windows(), 0, -1
         self.counts.clear()
+        self.configured.clear()
+        self.last_experiment = None
+        self._begin_experiment()
         self.timeline = Timeline(self.counts)
 
     def _tick(self, entry: Ticked) -> list[Closed]:
@@ -199,6 +261,9 @@ class State:
                 clicked_slates += 1
                 clicks += len(rewards) - rewards.count(0.0)
                 counts["reward"] += sum(rewards)  # type: ignore[assignment]
+        if model.experiment is not None:
+            for slate in closed:
+                model.experiment.count_slate(slate.variant)
         counts["slates"] += len(closed)
         counts["slots"] += slots
         counts["clicked_slates"] += clicked_slates
@@ -206,7 +271,8 @@ class State:
         return closed
 
     def parts(self) -> Iterator[Part]:
-        yield Part("progress", 1, {"position": self.position, "counts": dict(sorted(self.counts.items()))})
+        progress = {"position": self.position, "counts": dict(sorted(self.counts.items()))}
+        yield Part("progress", 1, progress | {"last_experiment": self.last_experiment})
         yield Part("timeline", 1, self.timeline.state())
         yield from self.model.parts()
         yield Part("rounds", 1, self.windows.state())
@@ -216,6 +282,7 @@ class State:
         if part.name == "progress":
             self.position = part.state["position"]
             self.counts.update(part.state["counts"])
+            self.last_experiment = part.state.get("last_experiment")
             self.timeline = Timeline(self.counts)
         elif part.name == "timeline":
             self.timeline.restore(part.state)

@@ -218,6 +218,8 @@ class Configured(_Record, tag=15):
     """Settings of a running deployment change, by dotted name."""
 
     settings: dict[str, Any]
+    # False if a host wrote it for the file that it started with. A later file may then change them again.
+    by_command: bool = True
 
 
 Entry = (

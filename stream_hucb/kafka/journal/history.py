@@ -11,6 +11,7 @@ from stream_hucb.kafka.client import clients, topics
 from stream_hucb.kafka.client.faults import Gap
 from stream_hucb.kafka.journal.records import Trimmed, journal_partition, read_journal
 from stream_hucb.kafka.journal.replica import Replica, restore
+from stream_hucb.kafka.journal.settings import fitted
 from stream_hucb.kafka.journal.snapshot_topic import Damaged, SnapshotTopic
 from stream_hucb.processor import Processor
 from stream_hucb.storage.entries import FORMAT_VERSION, Entry, Upgraded
@@ -91,7 +92,7 @@ def _newest_snapshot(config: Config, gap: Gap) -> Processor:
     with SnapshotTopic(config) as store:
         for manifest in reversed(store.manifests()):
             with suppress(Damaged, SnapshotError):
-                processor = store.load(manifest, config)
+                processor = store.load(manifest, fitted(config, manifest.place.settings))
                 time = datetime.fromtimestamp(manifest.time // 1000, UTC)
                 log.warning("%s.\nTaking the snapshot of %s: what was learned after it is lost.", gap, time)
                 return processor

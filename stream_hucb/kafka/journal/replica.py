@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import closing
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -30,6 +31,8 @@ class Replica:
         self.seed = origin.id if origin and origin.place.offset == 0 else None
         # The latest moment known from which the state could be rebuilt without the journal before it.
         self.saved_at = origin.time if origin else 0
+        # Whether the worker's file has had its say. It has that once, and not at each reconnection.
+        self.reconciled = False
 
     @property
     def started(self) -> bool:
@@ -50,11 +53,11 @@ class Replica:
                 self.place = replace(self.place, graph_loaded=True)
             case [Upgraded() as mark] if mark.format_version > self.place.format_version:
                 self._upgrade(mark, batch.next_offset - 1)
-            case [Configured() as change]:
-                self.place = replace(self.place, settings=self.place.settings | change.settings)
         if batch.adoption:
             self._adopt(batch.adoption)
         results = self.processor.apply(entries) if entries else []
+        if entries and type(entries[0]) is Configured:
+            self.place = replace(self.place, settings=self.processor.config.state_settings())
         self.place = replace(self.place, offset=batch.next_offset)
         return results
 
@@ -153,8 +156,14 @@ def _journal_bounds(config: Config) -> tuple[str, int, int]:
     return found[journal.topic].id, first[journal], end[journal]
 
 
+def _first_settings(config: Config) -> dict[str, Any]:
+    """A pushed snapshot is older than its journal, and goes with the settings of the first entry, if any."""
+    entries = (entry for batch in read_journal(config, 0) for entry in batch.entries)
+    return first.settings if isinstance(first := next(entries, None), Started) else {}
+
+
 def _load(config: Config, store: SnapshotTopic, manifest: Manifest) -> Replica | None:
-    config = fitted(config, manifest.place.settings)
+    config = fitted(config, manifest.place.settings or _first_settings(config))
     try:
         return Replica(store.load(manifest, config), manifest.place, manifest)
     except (Damaged, SnapshotError) as error:

@@ -92,10 +92,11 @@ class Loop:
             await_earlier_workers(config, self._admin, self._replica, self._catch_up)
             self._metrics.status = "upgrading"
             upgrade(config, self._replica, self._transactions, self._catch_up)
-        self._warn_of_overruled_settings()
+        self._reconcile_settings()
         InputStarter(config, self._admin, self._inputs, self._replica, launched_at).adopt(
             found, self._catch_up
         )
+        self._reconcile_settings()  # another worker may have begun the journal just now
         self._pursued = seen = self._ends.latest()
         self._current_at = now_ms()
         # The graph's backlog, until it has been loaded.
@@ -166,10 +167,13 @@ class Loop:
         else:
             self._metrics.troubles.pop(self, None)
 
-    def _warn_of_overruled_settings(self) -> None:
-        in_force = self._replica.processor.config.state_settings()
-        for difference in self._config.differences(in_force):
-            self._metrics.warn("the journal's value of a setting holds", kind=difference)
+    def _reconcile_settings(self) -> None:
+        replica = self._replica
+        if replica.started and not replica.reconciled:
+            if entry := replica.processor.reconcile(self._config, self._journal.topic):
+                self._transactions.commit(to_records(self._config, [entry]), {}, None)
+                self._catch_up()
+            replica.reconciled = True
 
     def _work(self, ticking: bool) -> None:
         # 1. Decide from the state as it is, changing nothing.

@@ -23,6 +23,7 @@ from stream_hucb.kernels.vectors import LANES, add_scaled, dot, mix, padded, pre
 from stream_hucb.policies.base import ONE_RANKER, BuiltInPolicy, Lesson, Query, half_life_ms
 from stream_hucb.policies.papers.profiles import (
     ProfileArrays,
+    attribute_relations,
     context_profile,
     from_features,
     from_key,
@@ -213,6 +214,7 @@ class C3ucb(BuiltInPolicy):
     def __init__(self, config: Config, graph: Graph, activity: Activity) -> None:
         super().__init__(config, graph, activity)
         self._profiles = profile_store(config, graph)
+        self._labels = attribute_relations(config, graph)
         self._model = _cascade_store(config, self._profiles.data.dimensions)
         self._context_dimensions = config.policy.c3ucb.context_dimensions
         self._discount = config.policy.position_discount
@@ -234,6 +236,8 @@ class C3ucb(BuiltInPolicy):
 
     def score(self, query: Query) -> tuple[Floats, Floats]:
         scores, context = np.empty((1, len(query.items))), self._context(query.context)
+        if (scale := self.config.policy.c3ucb.radius_scale) != self._model.data.radius_scale:
+            self._model.data = self._model.data._replace(radius_scale=scale)
         _score(
             self._model.pinned,
             self._sources,
@@ -281,8 +285,14 @@ class C3ucb(BuiltInPolicy):
         return {
             "model": self._model.state(),
             "profiles": self._profiles.state(),
+            "labels": dict(sorted(self._labels.items())),
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self._model.restore(state["model"])
         self._profiles.restore(state["profiles"])
+        # An attribute's random vector comes from its label, which must outlast any change of meta-paths.
+        self._labels = dict(state.get("labels", self._labels))
+        for place, name in enumerate(attribute_relations(self.config, self.graph)):
+            unused = max(self._labels.values(), default=0) + 1
+            self._profiles.data.labels[place] = self._labels.setdefault(name, unused)

@@ -196,9 +196,24 @@ class Hucb(BuiltInPolicy):
         return dict(zip(self._names, weights.tolist(), strict=True))
 
     def state(self) -> dict[str, Any]:
-        return {"bandit": self._bandit.state(), "master": self._master.state()}
+        return {"bandit": self._bandit.state(), "master": self._master.state(), "bases": self._names}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self._bandit.restore(state["bandit"])
-        self._master.restore(state["master"])
+        bandit, master = state["bandit"], state["master"]
+        if (former := state.get("bases", self._names)) != self._names:
+            places = [former.index(name) if name in former else -1 for name in self._names]
+            prior = self._bandit.data.user_blocks[0, 0].copy()
+            bandit, master = _rearranged(bandit, places, prior), _rearranged(master, places, prior)
+        self._bandit.restore(bandit)
+        self._master.restore(master)
         self._make_room(int(self._bandit.data.used[0]))
+
+
+def _rearranged(state: Mapping[str, Any], places: list[int], prior: Floats) -> dict[str, Any]:
+    """A store's state for other bases. `places` has each one's former place, or -1 if it starts afresh."""
+    arrays = dict(state["arrays"])
+    for name in arrays.keys() - {"used", "slots"}:
+        axis = min(arrays[name].ndim - 1, 1)
+        arrays[name] = np.take(arrays[name], places, axis)
+        np.moveaxis(arrays[name], axis, 0)[np.less(places, 0)] = prior if name == "user_blocks" else 0
+    return {**state, "arrays": arrays}

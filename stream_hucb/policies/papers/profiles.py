@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_hucb.config import Config
+from stream_hucb.config.meta_paths import ITEM, USER
 from stream_hucb.graph.edges import EdgeArrays, span
 from stream_hucb.graph.graph import Graph
 from stream_hucb.graph.nodes import NodeArrays
@@ -32,17 +33,22 @@ class ProfileArrays(NamedTuple):
     dimensions: int
     features: int
     attributes: Ints  # the relations from items that arm-centric paths begin with
+    labels: Ints  # and the number from which each one's random vectors are made
     items: Singles
+
+
+def attribute_relations(config: Config, graph: Graph) -> dict[str, int]:
+    """By the type of node that each leads to."""
+    ends = [path.types[1] for path in config.policy.paths if not path.user_centric]
+    return {end: graph.edges.relations[ITEM, end] for end in ends if end != USER}
 
 
 def profile_store(config: Config, graph: Graph) -> Store[ProfileArrays]:
     features = config.policy.feature_dimensions
     dimensions = min(features or MOST_DIMENSIONS, MOST_DIMENSIONS)
-    first_hops = {path.types[:2] for path in config.policy.paths if not path.user_centric} - {
-        ("item", "user")
-    }
-    attributes = np.array(sorted(graph.edges.relations[hop[0], hop[1]] for hop in first_hops), np.int32)
-    arrays = ProfileArrays(dimensions, features, attributes, np.zeros((0, padded(dimensions)), np.float32))
+    attributes = np.array(list(attribute_relations(config, graph).values()), np.int32)
+    items = np.zeros((0, padded(dimensions)), np.float32)
+    arrays = ProfileArrays(dimensions, features, attributes, attributes.copy(), items)
     return Store(arrays, {"items": ["items"]}, ["items"])
 
 
@@ -87,10 +93,11 @@ def update_item(
 ) -> None:
     if not from_features(profiles, items.features[item], space):
         _add_random(space, profiles.dimensions, items.keys[item], 0.5)
-        for relation in profiles.attributes:
+        for place, relation in enumerate(profiles.attributes):
+            label = int(profiles.labels[place]) << 32
             start, end = span(edges, relation, item)
             for index in range(start, min(end, start + _MOST_ATTRIBUTES)):
-                _add_random(space, profiles.dimensions, (int(relation) << 32) + edges.targets[index], 1.0)
+                _add_random(space, profiles.dimensions, label + edges.targets[index], 1.0)
         _normalise(space)
     for index in range(len(space)):
         profiles.items[item, index] = space[index]
