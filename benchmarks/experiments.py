@@ -14,7 +14,7 @@ LOOKS = 40
 
 
 def verdicts(tests, users, lift=0.0, shares=(0.5, 0.5), purchases=False, seed=0):
-    """[test, look, variant], and whether the split was ever doubted in each test. The last variant is lifted."""
+    """[test, look, variant], and whether each test ever doubted its split. The last variant is lifted."""
     rng, size = np.random.default_rng(seed), (tests, users)
     variant, arrival = rng.choice(len(shares), size, p=shares), rng.integers(LOOKS, size=size)
     members = variant[..., None] == np.arange(len(shares))

@@ -28,7 +28,7 @@ def server_of(config: Config, url: str | None, data: Path | None) -> str | None:
     if url and data:
         raise UserError("give --url or --data, and not both")
     if url or data:
-        return url or (data and address_of(data))
+        return address_of(data) if data else url
     if config.http.port and "kafka" not in config.model_fields_set:
         host = config.http.host
         return f"http://{f'[{host}]' if ':' in host else host}:{config.http.port}"

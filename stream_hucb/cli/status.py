@@ -84,4 +84,4 @@ def _interval(numbers: dict[str, float | None] | None, form: str) -> str:
 
 def _table(rows: list[list[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return ("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)

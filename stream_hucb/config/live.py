@@ -112,6 +112,6 @@ def following(config: Config, journaled: Mapping[str, Any], deployment: str) -> 
 
 def contradiction(deployment: str, differences: Iterable[str]) -> UserError:
     return UserError(
-        f"these settings shape the model, and {deployment} was started with others: {'; '.join(differences)}. "
-        "Change them back. While it runs, `stream-hucb configure` changes those that can change"
+        f"these settings shape the model, and {deployment} was started with others: "
+        f"{'; '.join(differences)}. Change them back. To change a live one, use `stream-hucb configure`"
     )

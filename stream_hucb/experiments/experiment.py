@@ -176,7 +176,9 @@ class Experiment:
         self._position, self.started, self._now, self._pause = state["progress"]
         self.totals, self.slates = state["totals"], state["slates"]
         self.marks = [(time, totals) for time, totals in state["marks"]]
-        members = map(_Member, *(state[name].tolist() for name in ("variants", "since", "goals")))
+        members = map(
+            _Member, *(state[name].tolist() for name in ("variants", "since", "goals")), strict=True
+        )
         self._members = dict(zip(state["keys"].tolist(), members, strict=True))
         for key, act in state["acts"].tolist():
             self._members[key].acts += (act,)

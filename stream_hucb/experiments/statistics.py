@@ -38,7 +38,7 @@ class Findings(NamedTuple):
 def reach(users: Numbers, risk: float) -> Numbers:
     """How many standard errors an interval reaches to each side, where a single look would take 1.96."""
     mixed = users * (-2 * np.log(risk) + np.log1p(-2 * np.log(risk))) / _TIGHTEST_AT
-    return np.sqrt((1 + 1 / mixed) * np.log((mixed + 1) / risk**2))
+    return np.asarray(np.sqrt((1 + 1 / mixed) * np.log((mixed + 1) / risk**2)))
 
 
 @np.errstate(all="ignore")

@@ -13,7 +13,7 @@ _LOCK = "lock"
 
 @contextmanager
 def locked(folder: Path) -> Iterator[TextIO]:
-    """Gives the file for the address. The system lets go of the lock when the process ends, however it ends."""
+    """Gives the file for the address. The system lets go of it when the process ends, however it ends."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (folder / _LOCK).open("a") as lock:
         try:

@@ -129,11 +129,12 @@ class Policy(ABC):
     def boosted(self, scores: Floats, log_factors: Floats) -> Floats:
         """The scores with each item's odds multiplied. One that is no chance is multiplied itself."""
         factors, chance = np.exp(log_factors), (scores > 0) & (scores < 1)
-        return np.where(
+        boosted: Floats = np.where(
             chance,
             scores * factors / (1 + chance * scores * (factors - 1)),
             scores * factors ** np.sign(scores),
         )
+        return boosted
 
     def notes(self, places: list[int]) -> bytes:
         """What to hand back in the lesson, if these places of the query scored last make up the slate.

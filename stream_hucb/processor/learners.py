@@ -39,7 +39,8 @@ class Arm(NamedTuple):
     @contextmanager
     def deciding(self) -> Iterator[Policy]:
         """The policy with this variant's settings, which may differ from another's that shares it."""
-        assert self.policy is not None and self.config is not None
+        assert self.policy is not None
+        assert self.config is not None
         usual, self.policy.config = self.policy.config, self.config
         try:
             yield self.policy
@@ -69,7 +70,7 @@ class Learners:
             policy.remembers = policy is remembering
         names = [variant.name for variant in config.experiment.variants] if config.experiment else []
         self.arms = [
-            Arm(name, settings, settings and self.policies[_tag(settings)])
+            Arm(name, settings, self.policies[_tag(settings)] if settings else None)
             for name, settings in zip(names, variants, strict=True)
         ]
 

@@ -22,8 +22,8 @@ def rehearsal(config: Config) -> Iterator[Event]:
     for path in config.policy.paths:
         for source, target in pairwise(path.types):
             yield Edge(source_type=source, source_id="a", target_type=target, target_id="b", timestamp=0)
-    for item in range(max(config.catalogue.shortlist, 200) + 1):
-        yield Node(node_type="item", node_id=str(item), timestamp=0)
+    for number in range(max(config.catalogue.shortlist, 200) + 1):
+        yield Node(node_type="item", node_id=str(number), timestamp=0)
     yield Tick(timestamp=0)
     yield Request(request_id="1", user_id="a", timestamp=0, k=2, context={"a": 1}, explain=True)
     yield Impression(
@@ -38,6 +38,6 @@ def rehearsal(config: Config) -> Iterator[Event]:
     yield Edge(
         source_type="user", source_id="a", target_type="item", target_id="b", timestamp=2, deleted=True
     )
-    yield Node(node_type="item", node_id="a", timestamp=1, deleted=True)
     yield Tick(timestamp=10**13 + 1)
+    yield Node(node_type="item", node_id="a", timestamp=1, deleted=True)
     yield Node(node_type="user", node_id="a", timestamp=1, deleted=True)

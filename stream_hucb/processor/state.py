@@ -129,7 +129,7 @@ class State:
 
     def _begin_experiment(self) -> None:
         model, settings = self.model, self.model.config.experiment
-        model.experiment = settings and Experiment(settings, self.position, model.clock)
+        model.experiment = Experiment(settings, self.position, model.clock) if settings else None
         counts_clicks = settings is not None and settings.goal == CLICK_GOAL
         self._notice = self._notice_for_experiment if counts_clicks else partial(acts.notice, model)
 
@@ -141,7 +141,7 @@ class State:
 
     def experiment_report(self) -> dict[str, Any] | None:
         model = self.model
-        return model.experiment and report(model.experiment, model.learners.described(), model.now)
+        return report(model.experiment, model.learners.described(), model.now) if model.experiment else None
 
     def _change_node(self, change: NodeChanged) -> None:
         if (session_ids := self.model.change_node(change)) is not None:

@@ -37,7 +37,7 @@ class Ranker:
         query = self.query(request, now)
         excluded = self._excluded(query, rules)
         if request.candidates is None:
-            names = self._retrieve(request, query, rules, excluded, key)
+            names: Sequence[str] = self._retrieve(request, query, rules, excluded, key)
         else:
             names = self._filter(request, request.candidates, query, rules, excluded)
         if request.item_features:
@@ -45,7 +45,7 @@ class Ranker:
         scores, weights = policy.checked_score(query)
         if rules is not None and (boosts := rules.boosts(query.items)) is not None:
             scores = policy.boosted(scores, boosts)
-        settings, caps = policy.config.policy, rules and rules.caps(query.items)
+        settings, caps = policy.config.policy, rules.caps(query.items) if rules else None
         exploration = slot_exploration(settings.exploration, request.k)
         if settings.oracle is None:
             return Slates(names, scores, weights, exploration, caps)
@@ -77,7 +77,7 @@ class Ranker:
             excluded = np.concatenate(
                 [excluded, query.related, self._items.find_all(request.exclude or ())[0]]
             )
-        size, matching = max(self._shortlist_size, 2 * request.k), rules and rules.matching
+        size, matching = max(self._shortlist_size, 2 * request.k), rules.matching if rules else None
         query.items = self._retrieval.shortlist(query.user, size, key ^ 1, request.k, excluded, matching)
         if rules is not None:
             flags = None

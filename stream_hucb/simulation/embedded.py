@@ -32,7 +32,7 @@ def is_given(settings: BaseModel, dotted_name: str) -> bool:
 
 class EmbeddedAgent:
     def __init__(self, world: World, config: Config) -> None:
-        self.processor = Processor(config)
+        self.processor = Processor(config.changed({"experiment": None}))
         self.processor.warm_up()
         self._send([Tick(timestamp=_GRAPH_LOADED), *world.graph(_GRAPH_LOADED), Tick(timestamp=START)])
 

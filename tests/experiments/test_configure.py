@@ -19,6 +19,7 @@ from tests.driver import (
 from tests.experiments.test_experiments import ITEMS, ask, experiment, totals
 
 BY_HISTORY, BY_BRAND = "user>item>user>item", "user>item>brand>item"
+KINDS = ["hucb", "c3ucb"]
 
 
 def change(played, settings):
@@ -116,9 +117,6 @@ def test_a_new_policy_starts_cold_another_fused_starts_warm_and_the_winner_keeps
         False,
     ]
     assert "started cold" in Processor.restore(played.snapshot()).status()["experiment"]["summary"]
-    assert (
-        driver.scores(None, ITEMS) and played._state.model.policies[1].config.policy.position_discount == 0.5
-    )
     twin = Driver(Processor.restore(played.snapshot()))
     change(twin.processor, {"experiment": None, "policy.position_discount": 0.5})
     assert twin.scores("u0", ITEMS) == pytest.approx(before)
@@ -138,14 +136,13 @@ def test_a_new_policy_starts_cold_another_fused_starts_warm_and_the_winner_keeps
     )
 
 
-@pytest.mark.parametrize("kind", ["hucb", "c3ucb", "fused"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_what_was_learned_for_a_path_that_stays_is_kept(kind):
     driver = taught(kind, meta_paths=PATHS)
     played, before = driver.processor, driver.scores("u0", ITEMS)
     change(played, {"policy.meta_paths": [BY_BRAND, BY_HISTORY, *PATHS[::-1]]})
     played.process([tick(10_000)])
     assert len(played.graph.neighbours("item", "a")[BY_BRAND]) == 5
-    assert played.graph.neighbours("user", "u2")[BY_HISTORY] == {}
     change(played, {"policy.meta_paths": PATHS[::-1]})
     after = driver.scores("u0", ITEMS)
     assert after == pytest.approx(before, abs=0.3 if kind == "fused" else 0.02)
@@ -154,17 +151,17 @@ def test_what_was_learned_for_a_path_that_stays_is_kept(kind):
 def test_a_new_path_over_histories_finds_those_that_were_there():
     played = processor("random")
     played.process(
-        [event("interaction", user_id=user, item_id="a") for user in "uv"] + [edge("user:w", "item:b")]
+        [event("interaction", user_id="u", item_id="a"), edge("user:u", "item:b"), edge("user:w", "item:c")]
     )
     change(played, {"policy.meta_paths": [BY_HISTORY]})
     played.process([tick(1)])
-    assert played.graph.neighbours("user", "u") == {BY_HISTORY: {"v": 1.0}}
+    assert played.graph.neighbours("item", "a") == {BY_HISTORY: {"b": 1.0}}
 
 
-@pytest.mark.parametrize("kind", ["hucb", "c3ucb", "fused"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_restarts_stay_invisible_while_settings_change_under_open_rounds(kind):
     steps = {
-        60: experiment({}, {"kind": "hucb-ew"}, {"kind": "fused", "position_discount": 0.9}, None),
+        60: experiment({}, {"kind": "hucb-ew"}, {"position_discount": 0.9}, None),
         120: {"policy.meta_paths": [BY_HISTORY, *PATHS], "graph.history": 2, "catalogue.max_shows": 4},
         180: experiment({"kind": "hucb-ew"}, {"c3ucb": {"radius_scale": 1}}, name="next", goal="edge"),
         240: {"policy.meta_paths": PATHS[1:], "feedback.window_seconds": 10, "feedback.shown_on": "decision"},

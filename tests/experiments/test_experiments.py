@@ -3,11 +3,11 @@ import json
 import numpy as np
 import pytest
 
-from stream_hucb import Config, Processor
+from stream_hucb import Config, Processor, parse_event
 from stream_hucb.errors import UserError
 from stream_hucb.journal.audit import Audit
 from stream_hucb.policies.baselines import Random
-from tests.driver import click, event, impression, node, of_type, processor, request, tick
+from tests.driver import T0, click, impression, node, of_type, processor, request, tick
 
 ITEMS = list("abcdef")
 
@@ -31,7 +31,10 @@ def ask(played, name, user, seconds=0, **fields):
 
 
 def buy(seconds=1, item="a", **fields):
-    return event("interaction", seconds, item_id=item, **{"kind": "purchase"} | fields)
+    return parse_event(
+        {"type": "interaction", "timestamp": T0 + 1000 * seconds, "item_id": item, "kind": "purchase"}
+        | fields
+    )
 
 
 def totals(played):

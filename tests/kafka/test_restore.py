@@ -155,7 +155,7 @@ def test_other_state_settings_are_refused_by_name_but_exploration_may_change(dep
     other = history.config.changed({"feedback.window_seconds": 9, "policy.exploration": 0.5})
     for _ in ("from the journal", "from a snapshot"):
         with pytest.raises(UserError, match=r"others: feedback.window_seconds is 9.0, but was 0.5\. Change"):
-            caught_up(other, restore(other))
+            caught_up(other, restore(other)).processor.reconcile(other, "the journal")
         history.save()
     assert restore(history.config.changed({"policy.exploration": 0.5})).started
 

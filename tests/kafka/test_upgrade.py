@@ -132,7 +132,7 @@ def test_every_reader_takes_the_snapshot_that_the_first_mark_names(deployment):
 
 def test_a_setting_that_the_journal_lacks_has_its_default_and_a_live_one_has_the_journals_value():
     journaled = Config().state_settings() | {"feedback.max_open_windows": 5, "policy.since_removed": 1}
-    del journaled["graph.history"]
+    del journaled["graph.neighbours"]
     assert fitted(Config(), journaled).feedback.max_open_windows == 5
-    with pytest.raises(UserError, match=r"graph\.history is 7"):
-        fitted(Config().changed({"graph.history": 7}), journaled)
+    with pytest.raises(UserError, match=r"graph\.neighbours is 7"):
+        fitted(Config().changed({"graph.neighbours": 7}), journaled)

@@ -33,7 +33,7 @@ def backtest(
         history = read_history(log.rereadable(cleanup).paths, log.columns)
     note_reading(health, history.reading, history.rejected)
     config, nodes = with_catalogue(config, items, log, health)
-    processor = Processor(config)
+    processor = Processor(config.changed({"experiment": None}))
     playback = Playback(_latest_acts(history.frame, health), graph_entries(nodes, processor, health))
     acts = acts_of(playback)
 

@@ -35,7 +35,7 @@ class Learner:
     """
 
     def __init__(self, config: Config, health: Health) -> None:
-        self.processor = Processor(config)
+        self.processor = Processor(config.changed({"experiment": None}))
         self._health = health
         self._dimensions = config.policy.feature_dimensions
         self._lessons: dict[str, Closed] = {}

@@ -204,6 +204,13 @@ class Hucb(BuiltInPolicy):
             places = [former.index(name) if name in former else -1 for name in self._names]
             prior = self._bandit.data.user_blocks[0, 0].copy()
             bandit, master = _rearranged(bandit, places, prior), _rearranged(master, places, prior)
+            # More bases keep more slots spare.
+            spare = max(self._bandit.rows["slots"] - bandit["rows"]["slots"], 0)
+            for name in ("user_blocks", "user_times"):
+                array = bandit["arrays"][name]
+                bandit["arrays"][name] = np.concatenate(
+                    [array, np.zeros((spare, *array.shape[1:]), array.dtype)]
+                )
         self._bandit.restore(bandit)
         self._master.restore(master)
         self._make_room(int(self._bandit.data.used[0]))

@@ -1,0 +1,24 @@
+import subprocess
+import sys
+
+SCRIPT = """
+import inspect, sys
+from stream_hucb import Config, Processor
+kinds = ("fused", "hucb", "c3ucb", "popularity")
+variants = [{"name": kind, "share": 0.2, "policy": {"kind": kind}} for kind in kinds]
+experiment = {"name": "all", "variants": [*variants, {"name": "theirs", "share": 0.2, "external": True}]}
+Processor(Config().changed({"policy.kind": "random", "experiment": experiment})).warm_up()
+seen = set()
+for module in [module for name, module in sys.modules.items() if name.startswith("stream_hucb")]:
+    for function in filter(inspect.isfunction, vars(module).values()):
+        if "compiled" in function.__code__.co_freevars and function not in seen:
+            seen.add(function)
+            compiled = inspect.getclosurevars(function).nonlocals["compiled"] is not None
+            print(f"{function.__module__}.{function.__name__}", compiled)
+"""
+
+
+def test_no_kernel_is_left_to_compile_whatever_comes_later():
+    lines = subprocess.check_output([sys.executable, "-c", SCRIPT], text=True).splitlines()
+    assert [line for line in lines if line.endswith("False")] == []
+    assert "stream_hucb.policies.papers.c3ucb._learn True" in lines
