@@ -118,7 +118,8 @@ class Activity:
         self._overall = self.statistics.data.overall
         self.kinds = Kinds()
         self._has_rejections = False
-        self._found = np.zeros(MOST_HISTORY + acts.MOST_LASTING + shows.CAPPED_SHOWS + 2, np.int32)
+        # A list of shows from format 1 may be a little over the cap.
+        self._found = np.zeros(MOST_HISTORY + acts.MOST_LASTING + 2 * shows.CAPPED_SHOWS, np.int32)
         self.reconfigure(config)
         self.grow()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from stream_hucb import Processor
+from stream_hucb import Config, Processor
 from stream_hucb.config.core import POLICY_KINDS
 from stream_hucb.kafka.journal.records import Adoption
 from stream_hucb.kafka.journal.snapshot_topic import Manifest
@@ -21,10 +21,11 @@ every_source = pytest.mark.parametrize("source", ["model", "journal"])
 
 def opened(path, source, config=None):
     """The sample's state, and the facts that the release which wrote it saw."""
-    played = Processor.load(path.with_suffix(".model"), config)
-    if source == "journal":
-        played, entries = Processor(played.config), unpack_entries(path.with_suffix(".journal").read_bytes())
-        assert played.config.differences(entries[0].settings) == []
+    if source == "model":
+        played = Processor.load(path.with_suffix(".model"), config)
+    else:
+        entries = unpack_entries(path.with_suffix(".journal").read_bytes())
+        played = Processor(Config().changed(entries[0].settings))
         played.apply(entries)
     # It must also survive being saved in today's format.
     played = Processor.restore(played.snapshot(), played.config)
@@ -66,7 +67,8 @@ def test_every_policy_keeps_its_facts(folder, source, kind):
     assert found["histories"][story.ERASED] == []
     for user, scores in stored["scores"].items():
         assert found["scores"][user].keys() == scores.keys()
-        if keeps_scores(kind, folder, source):
+        # `c3ucb` makes profiles from histories, which now hold open clicks and what exclusions need.
+        if keeps_scores(kind, folder, source) and ((kind, folder.name) != ("c3ucb", "1") or not user):
             assert found["scores"][user] == close_to(scores), user
     if keeps_scores(kind, folder, source):
         assert found["path_weights"] == close_to(stored["path_weights"])
