@@ -186,8 +186,10 @@ class Activity:
         if low:
             self.make_room()
         if self._graph.walks_histories:
-            if kind == EDGE or (value >= 0 and not earlier):
-                self._graph.link(visitor, item, value if kind == EDGE else 1.0, time)
+            if kind == EDGE:
+                self._graph.link(visitor, item, value, time, lightly=False)
+            elif value >= 0 and not earlier:
+                self._graph.link(visitor, item, 1.0, time)
             if left >= 0:
                 self._graph.unlink(visitor, left)
 
@@ -197,7 +199,7 @@ class Activity:
 
     def retract(self, visitor: int, item: int, until: int) -> None:
         if acts.retract(self.arrays, visitor, item, until):
-            self._graph.unlink(visitor, item)
+            self._graph.unlink(visitor, item, lightly=False)
 
     def move(self, session: int, user: int) -> None:
         """Give the user the session's acts and shows. Their items have counted them already."""

@@ -346,14 +346,17 @@ class Graph:
             _edge_key((USER, ITEM), self.users.names[user], self.items.names[item]), -1
         )
 
-    def link(self, user: int, item: int, weight: float, time: int) -> None:
-        """Note that the item is in the user's history, if any path walks histories."""
-        if self.walks_histories:
-            self._links.put((USER, ITEM), user, item, max(weight, _LEAST_WEIGHT), time, lightly=True)
+    def link(self, user: int, item: int, weight: float, time: int, lightly: bool = True) -> None:
+        """Note that the item is in the user's history, if any path walks histories.
 
-    def unlink(self, user: int, item: int) -> None:
+        Clicks and interactions are many, so they go `lightly`, and refresh fewer nodes than an edge does.
+        """
         if self.walks_histories:
-            self._links.remove((USER, ITEM), user, item, ANY_TIME, lightly=True)
+            self._links.put((USER, ITEM), user, item, max(weight, _LEAST_WEIGHT), time, lightly)
+
+    def unlink(self, user: int, item: int, lightly: bool = True) -> None:
+        if self.walks_histories:
+            self._links.remove((USER, ITEM), user, item, ANY_TIME, lightly)
 
     # Reading and saving
 

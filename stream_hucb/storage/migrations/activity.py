@@ -84,7 +84,7 @@ def _exclusions(
     )
     for user_id in sorted({*seen["blocked"], *seen["shows"]}):
         blocked = {
-            item: most_shows if by_shows else 0 for item, by_shows in seen["blocked"].get(user_id, {}).items()
+            item: (most_shows or 0) * by_shows for item, by_shows in seen["blocked"].get(user_id, {}).items()
         }
         for item_id, shows in [*seen["shows"].get(user_id, {}).items(), *blocked.items()]:
             if not shows and (user_id, item_id) in open_pairs:
