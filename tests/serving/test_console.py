@@ -76,6 +76,8 @@ def test_it_shows_each_surface_and_what_is_wrong(browser, shop):
 def test_the_try_out_keeps_text_as_text_and_changes_nothing(browser, shop, width, scheme):
     browser.look(width, scheme=scheme)
     browser.open(shop.url)
+    browser.sees("#tried .history")
+    browser.click("#examples [data-id=ann]")
     browser.sees("#tried .history", MARKUP)
     assert set(browser.texts(".slate .link")) == {MARKUP, "Cup 0", "Cup 1", "Cup 2", "__proto__"}
     assert "category" in "".join(browser.texts(".slate .reasons"))
@@ -143,7 +145,7 @@ def test_the_demo_shop_beats_best_sellers(browser):
         try:
             browser.open(next(line for line in demo.stdout if "console" in line).split()[-1])
             until(
-                lambda: "“personal” is better than “best sellers”" in "".join(browser.texts("#verdict")), 120
+                lambda: "personal is better than best sellers" in "".join(browser.texts("#verdict")), 120
             )
             assert len(browser.texts("#variants tr")) == 2
             browser.sees("#lift-chart .band")

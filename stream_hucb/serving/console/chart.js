@@ -118,7 +118,9 @@ function ticksFor(lines) {
   const values = lines.flatMap(({ points }) => {
     const bounded = points.filter(isBounded);
     if (!bounded.length) return points.map(point => point.value);
-    return bounded.slice(Math.floor(bounded.length / 5)).flatMap(point => [point.low, point.high]);
+    const later = bounded.slice(Math.floor(bounded.length / 5)).flatMap(point => [point.low, point.high]);
+    // Cut off at 0, an interval that went below would seem not to have.
+    return bounded.some(point => point.low < 0) ? [...later, -Math.max(...later.map(Math.abs)) / 100] : later;
   });
   const low = Math.min(0, ...values), high = Math.max(0, ...values);
   const rough = (high - low || 1) / 4, power = 10 ** Math.floor(Math.log10(rough));

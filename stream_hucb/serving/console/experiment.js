@@ -25,14 +25,12 @@ export function showExperiment(status) {
   })));
 }
 
-function verdictOf({ split_is_off, variants: [control, ...others] }) {
-  const named = verdict => others.filter(each => each.verdict === verdict).map(each => `“${each.name}”`);
-  const claim = (names, how) =>
-    `${new Intl.ListFormat("en").format(names)} ${names.length > 1 ? "are" : "is"} ${how} than “${control.name}”`;
-  if (split_is_off) return ["No verdict: the split is off", "warn"];
-  if (named("better").length) return [claim(named("better"), "better"), "good"];
-  if (named("worse").length) return [claim(named("worse"), "worse"), "bad"];
-  return ["Cannot tell", "plain"];
+function verdictOf({ split_is_off, variants }) {
+  const has = verdict => variants.some(each => each.verdict === verdict);
+  if (split_is_off) return ["The split is off", "warn"];
+  if (has("better")) return ["The control is beaten", "good"];
+  if (variants.slice(1).every(each => each.verdict === "worse")) return ["The control wins", "bad"];
+  return [has("worse") ? "No winner" : "Cannot tell", "plain"];
 }
 
 function row({ name, policy, users, started_cold, mean, lift }, place) {

@@ -7,7 +7,7 @@ const SLOTS = 6, MOST_REASONS = 3, MOST_PROPERTIES = 3;
 const EXAMPLES_EVERY_MS = 10_000;
 let tries = 0, examplesAt = -Infinity, hasExamples = false;
 
-export async function offerExamples({ sizes, surfaces }) {
+export async function offerExamples({ sizes, surfaces, experiment }) {
   show(byId("surface-names"), surfaces.map(({ surface }) => surface && html("option", { value: surface })));
   if (hasExamples || !(sizes.users + sizes.items) || performance.now() < examplesAt + EXAMPLES_EVERY_MS) return;
   examplesAt = performance.now();
@@ -18,7 +18,12 @@ export async function offerExamples({ sizes, surfaces }) {
     users.map(id => chip("user_id", id, id)),
     items.map(({ item_id, properties }) => chip("related_to", item_id, titleOf(item_id, properties))));
   const isUntouched = !tries && !byId("try-id").value && !byId("try-form").contains(document.activeElement);
-  if (hasExamples && isUntouched) tryWith("user_id", users[0]);
+  if (!hasExamples || !isUntouched) return;
+  // The control is often plain, or not ours at all, so begin with someone else if possible.
+  for (const id of users) {
+    const decision = await tryWith("user_id", id);
+    if (!decision || decision.variant !== experiment?.variants[0].name) break;
+  }
 }
 
 function tryWith(kind, id) {
@@ -39,6 +44,7 @@ async function tryIt() {
     forItem ? itemPart(id, preview) : historyPart(id, preview),
     slatePart(forItem ? "Its neighbours" : "Their slate", preview),
   ]));
+  return preview.decision;
 }
 
 const textOf = value => [value].flat().join(", ");
