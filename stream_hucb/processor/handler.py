@@ -23,6 +23,7 @@ from stream_hucb.processor.state import State
 from stream_hucb.storage.entries import (
     MAX_DETAILS_BYTES,
     Clicked,
+    Decided,
     Details,
     EdgeChanged,
     Entry,
@@ -79,12 +80,7 @@ class Handler:
     def _request(self, request: Request, now: int | None) -> Handled:
         earlier = self._state.windows.decision(request.request_id)
         if earlier is not None:
-            # The answer names its user, and must not go to another.
-            if earlier.user_id != request.user_id:
-                return reject("invalid", "request_id: was just used for another user_id", request), None
-            if earlier.user_id is None and earlier.session_id != request.session_id:
-                return reject("invalid", "request_id: was just used for another session_id", request), None
-            return decision_of(earlier), None
+            return repeated(earlier, request), None
         doubtful = (
             request.item_features or request.filter or request.surface or "\0" in (request.user_id or "")
         )
@@ -157,3 +153,12 @@ class Handler:
             edge.weight,
             edge.deleted,
         )
+
+
+def repeated(earlier: Decided, request: Request) -> Decision | Rejected:
+    """The answer to a request whose id has had one. That names its user, and must not go to another."""
+    if earlier.user_id != request.user_id:
+        return reject("invalid", "request_id: was just used for another user_id", request)
+    if earlier.user_id is None and earlier.session_id != request.session_id:
+        return reject("invalid", "request_id: was just used for another session_id", request)
+    return decision_of(earlier)

@@ -158,9 +158,10 @@ class Processor:
         chances = zip(slates.items, slates.chances(above).tolist(), strict=True)
         return {item: chance for item, chance in chances if item not in above}
 
-    def choose(self, request: Request) -> Decision | Rejected:
-        """The decision that a new request would get now. Changes nothing."""
-        return self._handler.check(request) or decision_of(self._handler.decider.decide(request, 0))
+    def choose(self, request: Request, in_experiment: bool = True) -> Decision | Rejected:
+        """The decision that a new request would get now, or would outside any experiment. Changes nothing."""
+        policy = None if in_experiment else self._state.model.policy
+        return self._handler.check(request) or decision_of(self._handler.decider.decide(request, 0, policy))
 
     def path_weights(self, user_id: str | None = None) -> dict[str, float]:
         """How much each meta-path counts, for one user or for everyone."""

@@ -57,7 +57,9 @@ def _typical_reasons(request: Request, processor: Processor) -> dict[str, float]
 
 
 def _choose(request: Request, processor: Processor) -> Decision | Rejected:
-    return processor.choose(request.model_copy(update={"explain": True}))
+    # An item's neighbours should be the model's own, and not the control's, which may have none to give.
+    has_visitor = request.user_id is not None or request.session_id is not None
+    return processor.choose(request.model_copy(update={"explain": True}), in_experiment=has_visitor)
 
 
 def examples(processor: Processor) -> dict[str, Any]:

@@ -97,6 +97,24 @@ def test_posted_events_count_and_audit_makes_the_decisions_again(deployment):
 
 
 @pytest.mark.kafka
+def test_an_experiment_is_started_over_http_and_a_wrong_change_is_refused(deployment):
+    worker = stocked(deployment.start(HTTP))
+    variants = [{"name": "old", "share": 0.5, "external": True}, {"name": "new", "share": 0.5}]
+    settings = deployment.config.model_dump(mode="json", include={"policy", "feedback"}, exclude_unset=True)
+    settings |= {"experiment": {"name": "spring", "goal": "click", "variants": variants}}
+    settings |= {"kafka": {"prefix": "another"}}
+    plan = ok(worker, "/v1/configure", {"settings": settings, "dry_run": True})
+    assert ([each["setting"] for each in plan["changes"]], plan["applied"]) == (["experiment"], False)
+    assert ok(worker, "/v1/status")["experiment"] is None
+    assert ok(worker, "/v1/configure", {"settings": settings}) == plan | {"applied": True}
+    assert ok(worker, "/v1/status")["experiment"]["name"] == "spring"
+    assert {ok(worker, "/v1/recommend", {"user_id": user})["variant"] for user in range(20)} == {"old", "new"}
+    assert ok(worker, "/v1/preview", {"related_to": ["i1"]})["decision"]["items"]
+    refusal = api(worker, "/v1/configure", {"settings": settings | {"seed": 9}})
+    assert (refusal.status, refusal.body["detail"][:18]) == (422, "seed cannot change")
+
+
+@pytest.mark.kafka
 @pytest.mark.parametrize("went_through", [True, False])
 def test_a_commit_in_doubt_neither_loses_nor_doubles_and_a_stop_loses_nothing(deployment, went_through):
     worker = stocked(deployment.start(HTTP, DOUBT.format(went_through=went_through)))

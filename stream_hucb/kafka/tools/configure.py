@@ -9,7 +9,7 @@ from stream_hucb.errors import UserError
 from stream_hucb.kafka.client import clients, topics
 from stream_hucb.kafka.client.transactions import Transactions
 from stream_hucb.kafka.journal.records import journal_partition, read_journal, to_records
-from stream_hucb.kafka.journal.replica import restore
+from stream_hucb.kafka.journal.replica import Replica, restore
 from stream_hucb.storage.entries import Configured
 
 _UNKNOWN = "as each worker's file has it"
@@ -18,8 +18,8 @@ _UNKNOWN = "as each worker's file has it"
 class Configurer:
     """Rebuilds the deployment's state, to say what `config` would change. `commit` then changes it."""
 
-    def __init__(self, config: Config) -> None:
-        self._config, self._replica = config, restore(config)
+    def __init__(self, config: Config, replica: Replica | None = None) -> None:
+        self._config, self._replica = config, replica or restore(config)
         self._catch_up()
         if not self._replica.started:
             raise UserError(

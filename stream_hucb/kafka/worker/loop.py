@@ -3,13 +3,14 @@
 import logging
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Self
 
 from kafka import TopicPartition
 from kafka.errors import KafkaTimeoutError
 
 from stream_hucb.config import Config
+from stream_hucb.errors import UserError
 from stream_hucb.kafka.client import clients, topics
 from stream_hucb.kafka.client.faults import Gap, discard, now_ms, within
 from stream_hucb.kafka.journal.records import JournalFollower, journal_partition, to_records
@@ -24,7 +25,8 @@ from stream_hucb.kafka.worker.http.outbox import Outbox
 from stream_hucb.kafka.worker.metrics import Metrics
 from stream_hucb.kafka.worker.turns import slices
 from stream_hucb.kafka.worker.upgrade import await_earlier_workers, upgrade
-from stream_hucb.storage.entries import GraphLoaded, Progressed
+from stream_hucb.processor.processor import warm_up
+from stream_hucb.storage.entries import Configured, GraphLoaded, Progressed
 
 log = logging.getLogger(__name__)
 
@@ -221,6 +223,8 @@ class Loop:
 
     def _apply(self, wait_seconds: float = 0) -> None:
         for batch in self._follower.batches(wait_seconds):
+            if batch.entries and type(change := batch.entries[0]) is Configured:
+                self._prepare_for(change)
             for part in slices(batch, self._replica.place.offset):
                 with self._turns:
                     self._outbox.came_back(part.entries)
@@ -228,6 +232,12 @@ class Loop:
             self._moved_at = time.monotonic()
             if batch.entries and type(batch.entries[0]) is not Progressed:
                 self._busy_at = time.monotonic()
+
+    def _prepare_for(self, change: Configured) -> None:
+        """A new variant or meta-path may need new kernels, and no call should wait while they compile."""
+        if self._config.http.port is not None:
+            with suppress(UserError):  # then the state refuses it too
+                warm_up(self._replica.processor.config.changed(change.settings))
 
     def _catch_up(self) -> None:
         end = topics.high_watermarks(self._admin, [self._journal])[self._journal]

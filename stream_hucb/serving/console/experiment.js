@@ -15,7 +15,7 @@ export function showExperiment(status) {
   show(byId("experiment-about"), html("bdi", {}, name),
     started != null && `, from ${moment(started)}`, !status.experiment && ". It has ended.");
   byId("verdict").className = tone;
-  show(byId("verdict"), html("strong", {}, headline), experiment.summary);
+  show(byId("verdict"), html("strong", {}, headline), html("p", {}, experiment.summary));
   show(byId("goal"), goal === "click" ? "Clicks per user" : `“${goal}” per user`);
   show(byId("variants"), variants.map(row));
   chart.set(variants.slice(1).map(({ name }, place) => ({

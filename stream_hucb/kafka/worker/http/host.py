@@ -1,28 +1,30 @@
 """A worker as the host of the HTTP API. No answer to a request waits for Kafka."""
 
+import asyncio
 import logging
 import socket
 import sys
 from collections.abc import AsyncIterable, Callable, Iterable, Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, cast
 
 from prometheus_client.core import Metric
 
 from stream_hucb.config import Config
-from stream_hucb.errors import UserError
-from stream_hucb.events import Decision, Event, Rejected, Request, reject
+from stream_hucb.events import Decision, Event, Rejected, Request
 from stream_hucb.kafka.client.faults import in_background, now_ms
 from stream_hucb.kafka.journal.replica import Replica
 from stream_hucb.kafka.journal.snapshot_topic import Place
 from stream_hucb.kafka.tools.publisher import Sendable
+from stream_hucb.kafka.worker.http.configuring import configure
 from stream_hucb.kafka.worker.http.outbox import Outbox, OutboxWriter
 from stream_hucb.kafka.worker.http.posting import NOT_STORED, Numbered, Poster, Refused
 from stream_hucb.kafka.worker.metrics import Metrics
 from stream_hucb.kafka.worker.turns import Turns
 from stream_hucb.processor import Processor
-from stream_hucb.processor.decider import decision_of
+from stream_hucb.processor.handler import repeated
 from stream_hucb.serving.api import Api
 from stream_hucb.serving.host import Unavailable
 from stream_hucb.serving.server import server_for, url_of
@@ -39,7 +41,7 @@ _SWITCH_SECONDS = 0.0005
 class WorkerHost:
     def __init__(self, config: Config, metrics: Metrics, turns: Turns, outbox: Outbox) -> None:
         self._config, self._metrics, self._turns, self._outbox = config, metrics, turns, outbox
-        self._poster = Poster(config)
+        self._poster, self._configuring = Poster(config), asyncio.Lock()
         self._replica: Replica | None = None
 
     def answer_from(self, replica: Replica | None) -> None:
@@ -112,9 +114,9 @@ class WorkerHost:
         return refused + (await self._poster.post(part) if part else [])
 
     async def configure(self, settings: dict[str, Any], dry_run: bool) -> dict[str, Any]:
-        raise UserError(
-            "this deployment is on Kafka: run `stream-hucb configure -c FILE`, without an address"
-        )
+        job = partial(configure, self._config, self._state(), self._turns, settings, dry_run)
+        async with self._configuring:  # two at once would fence each other
+            return await asyncio.shield(asyncio.wrap_future(in_background(job)))
 
     async def read[T](self, function: Callable[[Processor], T]) -> T:
         replica = self._state()
@@ -135,11 +137,3 @@ class WorkerHost:
 
     def _place(self) -> Place:
         return self._state().place
-
-
-def repeated(earlier: Decided, request: Request) -> Decision | Rejected:
-    if earlier.user_id != request.user_id:
-        return reject("invalid", "request_id: was just used for another user_id", request)
-    if earlier.user_id is None and earlier.session_id != request.session_id:
-        return reject("invalid", "request_id: was just used for another session_id", request)
-    return decision_of(earlier)
