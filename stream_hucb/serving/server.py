@@ -13,7 +13,7 @@ from stream_hucb.errors import UserError
 DEFAULT_PORT = 8080
 # Longer than load balancers keep an idle connection, so that we never close one that they are about to use.
 _KEEP_ALIVE_SECONDS = 75
-_STOP_SECONDS = 10
+STOP_SECONDS = 10
 
 
 def bind(settings: HttpSettings) -> socket.socket:
@@ -64,6 +64,6 @@ def server_for(app: ASGIApp) -> uvicorn.Server:
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=_STOP_SECONDS,
+        timeout_graceful_shutdown=STOP_SECONDS,
     )
     return uvicorn.Server(config)

@@ -5,7 +5,7 @@ import logging
 import socket
 import sys
 from collections.abc import AsyncIterable, Callable, Iterable, Iterator
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, cast
@@ -27,7 +27,7 @@ from stream_hucb.processor import Processor
 from stream_hucb.processor.handler import repeated
 from stream_hucb.serving.api import Api
 from stream_hucb.serving.host import Unavailable
-from stream_hucb.serving.server import server_for, url_of
+from stream_hucb.serving.server import STOP_SECONDS, server_for, url_of
 from stream_hucb.storage.entries import Decided
 
 log = logging.getLogger(__name__)
@@ -61,16 +61,21 @@ class WorkerHost:
         listener.listen()
         log.info("listening", extra={"url": url_of(listener)})
         answering = in_background(lambda: server.run([listener]))
-        answering.add_done_callback(lambda _: self._metrics.troubles.update(http="the HTTP API has stopped"))
+        answering.add_done_callback(self._note_end)
         try:
             yield
         finally:
             server.should_exit = True
-            answering.result()
+            wait([answering], STOP_SECONDS + 1)
             self._outbox.close()
             wait([writing], self._config.worker.failover_seconds)
             if self._outbox.unwritten:
                 log.error("decisions were never journaled", extra={"decisions": self._outbox.unwritten})
+
+    def _note_end(self, answering: Future[None]) -> None:
+        if error := answering.exception():
+            log.error("the HTTP API has failed", exc_info=error)
+            self._metrics.troubles[self] = "the HTTP API has failed"
 
     @property
     def phase(self) -> str:
