@@ -57,6 +57,8 @@ def _trail_store() -> Store[TrailArrays]:
         later_times=np.zeros(MAX_SLOTS, np.int64),
         kin_items=np.zeros(MOST_KIN_VOTES, np.int32),
         kin_votes=np.zeros(MOST_KIN_VOTES, np.float32),
+        kin_steps=np.zeros(MOST_KIN_VOTES, np.int32),
+        kin_times=np.zeros(MOST_KIN_VOTES, np.int64),
         likeness=np.zeros(0, np.float32),
         met_through=np.zeros(0, np.int32),
         met=np.zeros(0, np.int32),
@@ -137,8 +139,8 @@ class Activity:
     def grow(self) -> None:
         """The graph has more rows."""
         visitors, items, lists = len(self._graph.users), len(self._graph.items), self.lists
-        if visitors > self._trail.rows["visitors"]:
-            self._trail.fit("visitors", visitors)
+        if visitors >= self._trail.rows["visitors"]:
+            self._trail.fit("visitors", visitors + 1)
             lists["acts"].fit("owners", visitors)
             lists["shows"].fit("owners", visitors)
         if items > self._trail.rows["items"]:

@@ -46,6 +46,8 @@ class TrailArrays(NamedTuple):
     later_times: Longs
     kin_items: Ints
     kin_votes: Singles
+    kin_steps: Ints  # from the act that the visitor shares with them
+    kin_times: Longs
     # [visitor]: all zero between calls.
     likeness: Singles
     met_through: Ints

@@ -10,14 +10,13 @@ from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import kernel
 from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.lists import extent, find_last
-from stream_hucb.kernels.selection import move_best_first
+from stream_hucb.kernels.selection import keep_best
 from stream_hucb.kernels.vectors import prefetch
 
 KIN, REACH = knob("kin", 40), knob("reach", 15)
 MOST_KIN_VOTES = KIN * (2 * REACH + 1)
 _ITEMS, _VISITS = knob("kinitems", 12), knob("kinvisits", 64)
 _STEP_BACK = knob("kinback", 0.8)
-_POWER = knob("kinpower", 2.0)
 
 
 @kernel
@@ -33,9 +32,12 @@ def _meet_others(activity: ActivityArrays, visitor: int) -> int:
         for index in range(end - 1, max(start, end - _VISITS) - 1, -1):
             other = at(visits.keys[at(index)])
             if other != visitor and share > 0:
-                if not trail.likeness[other]:
-                    trail.met[met], trail.met_through[other] = other, item
-                    met += 1
+                new = trail.likeness[other] == 0
+                trail.met[at(met)], trail.met_through[other] = (
+                    other,
+                    item if new else trail.met_through[other],
+                )
+                met += new
                 trail.likeness[other] += share
                 share *= np.float32(0.995)
     for place in range(met):
@@ -51,7 +53,7 @@ def poll_kin(activity: ActivityArrays, visitor: int) -> int:
     if trail.sizes[KIN_VOTES] >= 0:
         return int(trail.sizes[KIN_VOTES])
     met, votes = _meet_others(activity, visitor), 0
-    kin = move_best_first(trail.met[:met], trail.ranks[:met], KIN)
+    kin = keep_best(trail.met[:met], trail.ranks[:met], KIN)
     for other in trail.met[:kin]:
         prefetch(acts.keys[at(extent(acts, other)[0]) :])
     for place in range(kin):
@@ -59,10 +61,11 @@ def poll_kin(activity: ActivityArrays, visitor: int) -> int:
         start, end = extent(acts, other)
         middle = find_last(acts, other, trail.met_through[other])
         start, end = max(start, middle - REACH), min(end, middle + REACH + 1)
-        vote = trail.ranks[place] ** _POWER / np.sqrt(end - start)
+        vote = trail.ranks[place] ** 2 / np.sqrt(end - start)
         for index in range(start, end if middle >= 0 else start):
             if index != middle and acts.records[index]["value"] >= 0:
                 trail.kin_items[votes], trail.kin_votes[votes] = acts.keys[index], vote
+                trail.kin_steps[votes], trail.kin_times[votes] = index - middle, acts.records[index]["time"]
                 votes += 1
     trail.sizes[KIN_VOTES] = votes
     return votes

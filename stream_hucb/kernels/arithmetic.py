@@ -18,8 +18,8 @@ def at(index: int) -> int:
 def log(value: float) -> np.float32:
     """The natural logarithm of a positive number within 0.0001, without a call to the C library."""
     bits = np.float32(value).view(np.int32)
-    exponent = (bits - _HALF_ROOT_TWO) >> 23
-    mantissa = np.int32(bits - (exponent << 23)).view(np.float32)
+    exponent = np.int32(np.int32(bits - _HALF_ROOT_TWO) >> 23)
+    mantissa = np.int32(bits - np.int32(exponent << 23)).view(np.float32)
     ratio = (mantissa - np.float32(1)) / (mantissa + np.float32(1))
     return np.float32(exponent) * _LOG_TWO + ratio * (np.float32(2) + np.float32(2 / 3) * ratio * ratio)
 

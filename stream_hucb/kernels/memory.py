@@ -2,6 +2,7 @@
 
 import mmap
 import sys
+from contextlib import suppress
 from typing import Any
 
 from llvmlite import ir
@@ -18,10 +19,11 @@ def pages(size: int) -> mmap.mmap:
 
 
 def grown(memory: mmap.mmap, size: int) -> mmap.mmap:
-    """The same bytes, followed by zeros. No array may be viewing them. Only Linux does it without a copy."""
+    """The same bytes, followed by zeros. Only Linux does it without a copy."""
     if sys.platform == "linux":
-        memory.resize(size)
-        return memory
+        with suppress(BufferError):  # a kernel that was just compiled may still hold a view
+            memory.resize(size)
+            return memory
     larger = pages(size)
     larger.write(memory)
     return larger

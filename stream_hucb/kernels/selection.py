@@ -1,6 +1,11 @@
 """Partial sorting in place."""
 
-from stream_hucb.kernels.jit import Floats, Ints, kernel
+import numpy as np
+
+from stream_hucb.kernels.arithmetic import at
+from stream_hucb.kernels.jit import Floats, Ints, Singles, kernel
+
+_HALVINGS = 14
 
 
 @kernel
@@ -17,6 +22,34 @@ def move_best_first(nodes: Ints, values: Floats, most: int) -> int:
         _swap(nodes, values, 0, last)
         _sift(nodes, values, 0, last)
     return size
+
+
+@kernel
+def keep_best(nodes: Ints, values: Singles, most: int) -> int:
+    """Move about the `most` largest values to the front, in the order in which they were. Returns how many.
+
+    The bar is found by halving, since counting is a few vector instructions. Near ties go to the earlier.
+    """
+    if len(nodes) <= most:
+        return len(nodes)
+    low = high = values[0]
+    for index in range(len(values)):
+        low, high = min(low, values[index]), max(high, values[index])
+    above = 0
+    for _ in range(_HALVINGS):
+        bar, count = np.float32(0.5) * (low + high), np.int32(0)
+        for index in range(len(values)):
+            count = np.int32(count + np.int32(values[index] > bar))
+        low, high, above = (low, bar, count) if count <= most else (bar, high, above)
+        if count == most:
+            break
+    kept, tied = 0, most - above
+    for index in range(len(values)):
+        value = values[index]
+        near = (value >= low) & (value <= high) & (tied > 0)
+        nodes[at(kept)], values[at(kept)] = nodes[index], value
+        kept, tied = kept + ((value > high) | near), tied - near
+    return kept
 
 
 @kernel

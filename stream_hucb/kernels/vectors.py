@@ -113,6 +113,18 @@ def _clear(_: Any, target: Any) -> Any:
     return types.void(target), emit
 
 
+def _raise_to(_: Any, target: Any, floors: Any) -> Any:
+    """target = max(target, floors)."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = _Lanes(context, builder, signature, arguments)
+        with lanes.chunks() as (offset, _):
+            value, floor = (lanes.load(array.data, offset) for array in lanes.values)
+            lanes.store(builder.select(builder.fcmp_ordered(">", value, floor), value, floor), offset)
+
+    return types.void(target, floors), emit
+
+
 def _mix(_: Any, target: Any, table: Any, rows: Any, weights: Any) -> Any:
     """target = Σ weights[i] × table[rows[i]], over the lengths of `target` and `rows`."""
 
@@ -131,6 +143,24 @@ def _mix(_: Any, target: Any, table: Any, rows: Any, weights: Any) -> Any:
             lanes.store(builder.load(total), offset)
 
     return types.void(target, table, rows, weights), emit
+
+
+def _scatter(_: Any, table: Any, vector: Any, rows: Any, weights: Any, scale: Any) -> Any:
+    """table[rows[i]] += scale × weights[i] × vector, for each of `rows`. The table is in C order."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = _Lanes(context, builder, signature, arguments)
+        matrix, source, indices, factors, factor = lanes.values
+        width = source.nitems
+        with cgutils.for_range_slice(builder, width.type(0), width, width.type(LANES)) as (offset, _):
+            scaled = builder.fmul(lanes.load(source.data, offset), lanes.spread(factor, scale))
+            with cgutils.for_range(builder, indices.nitems) as loop:
+                row = builder.zext(builder.load(builder.gep(indices.data, [loop.index])), width.type)
+                weight = lanes.spread(builder.load(builder.gep(factors.data, [loop.index])), weights.dtype)
+                place = builder.add(builder.mul(row, width), offset)
+                lanes.store(lanes.multiply_add(lanes.load(matrix.data, place), weight, scaled), place)
+
+    return types.void(table, vector, rows, weights, scale), emit
 
 
 def _multiply(_: Any, target: Any, rows: Any, matrix: Any) -> Any:
@@ -176,6 +206,8 @@ def _prefetch(_: Any, array: Any) -> Any:
 dot = intrinsic(_dot)
 add_scaled = intrinsic(_add_scaled)
 clear = intrinsic(_clear)
+raise_to = intrinsic(_raise_to)
 mix = intrinsic(_mix)
+scatter = intrinsic(_scatter)
 multiply = intrinsic(_multiply)
 prefetch = intrinsic(_prefetch)

@@ -23,6 +23,8 @@ class Column(NamedTuple):
     # Whether the network reads it. It must not if the column tells of shows: a show comes before the act that
     # it leads to, so the lesson of that act would see what the request could not.
     network: bool = True
+    # With (a, b), the signal writes a count x, and the column is a × ln(1 + b x).
+    log: tuple[float, float] | None = None
     # Values are cut to ± this.
     bound: float = 8.0
     # One for each arm-centric path, for each user-centric path (a circle), or for each [path, circle].
@@ -68,7 +70,10 @@ class Layout:
         self.bandit_columns = sum(bool(each.column.spread) for each in self.columns)
         self.first_input = sum(not each.column.network for each in self.columns)
         # Notes that were taken with other columns are not read.
-        self.stamp = text_key(repr([(each.name, each.column.bound) for each in self.columns]), 0) & 0xFFFF
+        self.stamp = (
+            text_key(repr([(each.name, each.column.bound, each.column.log) for each in self.columns]), 0)
+            & 0xFFFF
+        )
 
         def places(name: str, column: Column) -> Any:
             found = [self.place[" ".join((name, *along))] for along in copies[column.per]]

@@ -35,7 +35,8 @@ PRIOR_VARIANCES = (knob("itemvar", 0.15), 0.03, 1.0, knob("attrvar", 0.03))
 
 _MEAN, _VARIANCE, _COUNT = range(2, 5)
 # The prior variance of a standardised feature's slope, if it is the only feature.
-_COLUMN_VARIANCE = 0.5
+_COLUMN_VARIANCE = knob("colvar", 0.5)
+_FURTHEST = np.float32(6)
 # An item's appeal changes, so each lesson takes this share off the certainty of the earlier ones.
 _ITEM_DRIFT = knob("drift", 0.002)
 _MOST_USER_TERMS = 16
@@ -53,6 +54,7 @@ class EffectArrays(NamedTuple):
     slopes: Singles  # [row × features + feature]: row 0 for everyone, then by term
     # [feature]: a slope along its value as it was given, standardised by the MEAN and VARIANCE that follow.
     columns: Floats
+    summed: Singles  # scratch: see `sum_slopes`
 
 
 class Step(NamedTuple):
@@ -73,8 +75,9 @@ def effect_store(paths: int, features: int, priors: tuple[float, ...]) -> Store[
         np.zeros((0, paths, 4), np.float32),
         np.zeros(((1 + _TERM_ROWS) * features, 2), np.float32),
         np.zeros((features, 5)),
+        np.zeros((6, features), np.float32),
     )
-    return Store(arrays, {"items": ["items"], "nodes": ["attributes"]}, arrays._fields[1:])
+    return Store(arrays, {"items": ["items"], "nodes": ["attributes"]}, arrays._fields[1:-1])
 
 
 def fade(cells: NDArray[Any], prior: float, keep: float) -> None:
@@ -175,10 +178,43 @@ def column_effect(effects: EffectArrays, features: Singles, length: float, step:
     for index in range(len(effects.columns)):
         cell = effects.columns[index]
         if cell[_VARIANCE] > 0:
-            value = min(max((length * features[index] - cell[_MEAN]) / np.sqrt(cell[_VARIANCE]), -6.0), 6.0)
+            value = min(
+                max((length * features[index] - cell[_MEAN]) / np.sqrt(cell[_VARIANCE]), -_FURTHEST),
+                _FURTHEST,
+            )
             part, doubt = _visit(cell, prior, value, step)
             mean, variance = mean + part, variance + doubt
     return mean, variance
+
+
+@kernel
+def sum_slopes(effects: EffectArrays, terms: Terms) -> None:
+    """Add up the slopes of `feature_effect` and `column_effect` once, for `read_slopes` to use on each item."""
+    length, summed = len(effects.columns), effects.summed
+    for index in range(length):
+        slope, spread = _visit(effects.slopes[index], effects.priors[FEATURE], 1.0, READ_ONLY)
+        for term in range(len(terms.keys)):
+            cell = effects.slopes[(1 + terms.keys[term] % _TERM_ROWS) * length + index]
+            part, doubt = _visit(cell, effects.priors[CONTEXT], terms.values[term], READ_ONLY)
+            slope, spread = slope + part, spread + doubt
+        cell = effects.columns[index]
+        summed[0, index], summed[1, index] = slope, spread
+        summed[2, index], summed[3, index] = _visit(cell, _COLUMN_VARIANCE / length**2, 1.0, READ_ONLY)
+        summed[4, index], summed[5, index] = (
+            cell[_MEAN],
+            cell[_VARIANCE] ** -0.5 if cell[_VARIANCE] > 0 else 0,
+        )
+
+
+@inlined
+def read_slopes(effects: EffectArrays, features: Singles, length: np.float32) -> tuple[float, float]:
+    summed, mean, variance = effects.summed, np.float32(0), np.float32(0)
+    for index in range(summed.shape[1] if length >= 0 else 0):
+        unit = features[index]
+        value = min(max((length * unit - summed[4, index]) * summed[5, index], -_FURTHEST), _FURTHEST)
+        mean += summed[0, index] * unit + summed[2, index] * value
+        variance += summed[1, index] * unit * unit + summed[3, index] * value * value
+    return float(mean), float(variance)
 
 
 @inlined

@@ -1,7 +1,7 @@
 """The bandit's own layer: a logistic model over the evidence, its upper confidence bound, and its update.
 
-The log-odds of a reward are θᵀx, plus the item's effects, plus the network's SLATE head. One column of x is
-the network's NEXT_ITEM head. The belief about θ is a Gaussian with a full covariance, kept in a ridge block;
+The log-odds of a reward are θᵀx, plus the item's effects, plus the `residual` network. One column of x is
+the `sequel` network. The belief about θ is a Gaussian with a full covariance, kept in a ridge block;
 a lesson moves it and the effects together, by one Laplace step.
 """
 
@@ -14,13 +14,12 @@ from stream_hucb.activity.shows import note_surprise
 from stream_hucb.kernels.jit import Floats, Ints, Singles, entry_point, inlined, kernel
 from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.store import zeros
-from stream_hucb.kernels.vectors import add_scaled, dot, padded
+from stream_hucb.kernels.vectors import ROWS, WIDTH, add_scaled, dot, multiply, padded
 from stream_hucb.policies.base import ANONYMOUS
 from stream_hucb.policies.fused.attributes import attributes_of
 from stream_hucb.policies.fused.columns import Layout
 from stream_hucb.policies.fused.context import Terms
 from stream_hucb.policies.fused.effects import (
-    ATTRIBUTE,
     CONTEXT,
     EARNED,
     FEATURE,
@@ -38,16 +37,10 @@ from stream_hucb.policies.fused.effects import (
     item_effect,
     join_terms,
     measure_columns,
+    read_slopes,
+    sum_slopes,
 )
-from stream_hucb.policies.fused.network import (
-    NEXT_ITEM,
-    SLATE,
-    NetworkArrays,
-    backward,
-    clip,
-    forward,
-    output,
-)
+from stream_hucb.policies.fused.network import Network, backward, forward, new_network, output
 from stream_hucb.policies.fused.notes import read_note
 from stream_hucb.policies.fused.rewards import in_own_unit, new_scale, to_target, with_size
 from stream_hucb.policies.fused.workspace import (
@@ -62,6 +55,7 @@ from stream_hucb.policies.ridge import absorb, forget, prior_block, variance
 
 # What a signal is worth changes as clicks accumulate, so each lesson gives back this share of the prior.
 _DRIFT = knob("thetadrift", 1e-6)
+_SEQUEL_RATE, _RESIDUAL_RATE = knob("rateA", 0.05), knob("rateB", 0.02)
 _LEAST_CURVATURE = 1e-5
 _NEWTON_STEPS = 4
 _MOST_RADIUS = 1.1
@@ -79,18 +73,25 @@ class LearnerArrays(NamedTuple):
     prior_mean: Floats
     block: Floats
     reward_scale: Floats
-    network: NetworkArrays
+    sequel: Network  # which item comes next
+    residual: Network  # what is left to explain of a slot's reward
+    priors: Singles  # the prior weights of the columns that `sequel` reads
     counting: Ints  # 0, 1, 2, …
     x: Floats  # scratch
     product: Floats  # scratch
+    copy: Singles  # scratch: the block in the units of the evidence
+    products: Singles  # scratch
 
 
-def new_learner(layout: Layout, network: NetworkArrays) -> LearnerArrays:
+def new_learner(layout: Layout) -> LearnerArrays:
     size, columns = layout.bandit_columns, [each.column for each in layout.columns]
     spreads, prior_mean, x, product = zeros((4, padded(size)), np.float64)
     spreads[:size] = [column.spread for column in columns[:size]]
     prior_mean[:size] = [column.mean / column.spread for column in columns[:size]]
     block = zeros((size + 1, padded(size)), np.float64)
+    priors = zeros((padded(len(columns)),), np.float32)
+    priors[: len(columns)] = [column.mean * column.network for column in columns]
+    tiled = -(-size // WIDTH) * WIDTH
     block[:], block[size] = prior_block(size, 1.0), prior_mean
     return LearnerArrays(
         columns=len(columns),
@@ -101,10 +102,14 @@ def new_learner(layout: Layout, network: NetworkArrays) -> LearnerArrays:
         prior_mean=prior_mean,
         block=block,
         reward_scale=new_scale(),
-        network=network,
+        sequel=new_network(layout.names, layout.first_input, _SEQUEL_RATE),
+        residual=new_network(layout.names, 0, _RESIDUAL_RATE),
+        priors=priors,
         counting=np.arange(size, dtype=np.int32),
         x=x,
         product=product,
+        copy=zeros((size + 1, tiled), np.float32),
+        products=zeros((ROWS, tiled), np.float32),
     )
 
 
@@ -147,25 +152,33 @@ def _terms(known: Known, work: Workspace, user: int, context: Terms) -> Terms:
 
 
 @kernel
-def _own_effects(known: Known, work: Workspace, terms: Terms, place: int, item: int, step: Step) -> float:
-    """Fill in the place's parts before ATTRIBUTE, and return their variance."""
-    effects, prior, parts = known.effects, known.effects.priors[CONTEXT], work.parts[place]
-    parts[ITEM], spread = item_effect(effects, item, step)
-    parts[FEATURE] = parts[CONTEXT] = 0
-    if work.lengths[place] >= 0:
-        part, doubt = feature_effect(effects, terms, work.features[place], step)
-        other, more = column_effect(effects, work.features[place], work.lengths[place], step)
-        parts[FEATURE], spread = part + other, spread + doubt + more
-    if len(terms.keys):
-        node = identity(item, effects.items[item]) if item >= 0 else -1
-        parts[CONTEXT], doubt = context_effect(known.pairs, prior, terms, ITEM, node, 1.0, step)
-        spread += doubt
-        for path in range(len(known.attributes.relations) if item >= 0 else 0):
-            nodes = attributes_of(known.attributes, known.edges, known.near, path, item)[0]
-            part, doubt = context_attribute_effect(effects, known.pairs, terms, path, nodes, step)
-            parts[CONTEXT] += part
-            spread += doubt
-    return spread
+def _believe_all(model: LearnerArrays, work: Workspace, count: int) -> None:
+    """The same for the first `count` places, into `beliefs`, from a copy of the belief in single precision."""
+    size, copy = len(model.counting), model.copy
+    for row in range(size + 1):
+        scale = model.spreads[row] if row < size else 1.0
+        for column in range(len(model.spreads)):
+            copy[row, column] = scale * model.spreads[column] * model.block[row, column]
+    width, products = len(model.spreads), model.products
+    for first in range(0, count, ROWS):
+        for column in range(0, width, WIDTH):
+            multiply(products[:, column:], work.table[first:], copy[:size, column:])
+        for row in range(ROWS):
+            evidence = work.table[first + row, :width]
+            work.beliefs[first + row, 0] = dot(evidence, copy[size])
+            work.beliefs[first + row, 1] = dot(evidence, products[row])
+
+
+@kernel
+def _context_effects(known: Known, terms: Terms, item: int, step: Step) -> tuple[float, float]:
+    effects = known.effects
+    node = identity(item, effects.items[item]) if item >= 0 else -1
+    mean, spread = context_effect(known.pairs, effects.priors[CONTEXT], terms, ITEM, node, 1.0, step)
+    for path in range(len(known.attributes.relations) if item >= 0 else 0):
+        nodes = attributes_of(known.attributes, known.edges, known.near, path, item)[0]
+        part, doubt = context_attribute_effect(effects, known.pairs, terms, path, nodes, step)
+        mean, spread = mean + part, spread + doubt
+    return mean, spread
 
 
 @inlined
@@ -182,32 +195,52 @@ def _radius(totals: Floats, user: int, item_count: int) -> float:
 
 @entry_point
 def score(
-    model: LearnerArrays, known: Known, work: Workspace, context: Terms, optimism: float, scores: Floats
+    model: LearnerArrays,
+    known: Known,
+    work: Workspace,
+    context: Terms,
+    has_sequel: bool,
+    optimism: float,
+    scores: Floats,
 ) -> None:
     """Score the items in question, whose evidence is in the table."""
-    items, network = in_question(work), model.network
-    clip(work, model.bounds, len(items))
-    forward(network, work, len(items))
-    terms = _terms(known, work, visitor(work), context)
-    radius = optimism * _radius(known.effects.totals, visitor(work), catalogue_size(work))
-    doubt, bound = _DOUBT_WITH_TERMS if len(terms.keys) else 1.0, model.bounds[model.next_item]
+    items, bound = in_question(work), model.bounds[model.next_item]
+    if has_sequel:
+        forward(model.sequel, work, len(items))
+        for place in range(len(items)):
+            work.table[place, model.next_item] = min(max(output(model.sequel, work, place), -bound), bound)
+    forward(model.residual, work, len(items))
+    _believe_all(model, work, len(items))
+    terms, effects = _terms(known, work, visitor(work), context), known.effects
+    radius = optimism * _radius(effects.totals, visitor(work), catalogue_size(work))
+    doubt = _DOUBT_WITH_TERMS if len(terms.keys) else 1.0
+    sum_slopes(effects, terms)
     for place, item in enumerate(items):
-        work.table[place, model.next_item] = min(max(output(network, work, NEXT_ITEM, place), -bound), bound)
-        mean, spread = _believe(model, work.table[place])
-        spread += doubt * _own_effects(known, work, terms, place, item, READ_ONLY)
-        for part in work.parts[place]:
-            mean += part
-        mean += output(network, work, SLATE, place) + radius * np.sqrt(spread)
-        scores[0, place] = (
-            with_size(model.reward_scale, known.effects.items[item], mean) if item >= 0 else mean
+        parts = work.parts[place]
+        parts[ITEM], spread = item_effect(effects, item, READ_ONLY)
+        parts[FEATURE], more = read_slopes(effects, work.features[place], work.lengths[place])
+        parts[CONTEXT], most = (
+            _context_effects(known, terms, item, READ_ONLY) if len(terms.keys) else (0.0, 0.0)
         )
+        mean = work.beliefs[place, 0] + output(model.residual, work, place)
+        for part in parts:
+            mean += part
+        mean += radius * np.sqrt(max(work.beliefs[place, 1], 0) + doubt * (spread + more + most))
+        scores[0, place] = with_size(model.reward_scale, effects.items[item], mean) if item >= 0 else mean
 
 
 @kernel
 def _all_effects(known: Known, work: Workspace, terms: Terms, item: int, step: Step) -> tuple[float, float]:
-    spread, parts = _own_effects(known, work, terms, 0, item, step), work.parts[0]
-    mean = parts[ITEM] + parts[FEATURE] + parts[CONTEXT]
-    for path in range(len(parts) - ATTRIBUTE):
+    """Their mean and variance for the item in the first place, as they were before the step."""
+    mean, spread = item_effect(known.effects, item, step)
+    if work.lengths[0] >= 0:
+        part, doubt = feature_effect(known.effects, terms, work.features[0], step)
+        other, more = column_effect(known.effects, work.features[0], work.lengths[0], step)
+        mean, spread = mean + part + other, spread + doubt + more
+    if len(terms.keys):
+        part, doubt = _context_effects(known, terms, item, step)
+        mean, spread = mean + part, spread + doubt
+    for path in range(len(known.attributes.relations)):
         nodes, weights, scale, _ = attributes_of(known.attributes, known.edges, known.near, path, item)
         part, doubt = attribute_effect(known.effects, path, nodes, weights, scale, step)
         mean, spread = mean + part, spread + doubt
@@ -277,16 +310,16 @@ def learn(
     read_note(notes, slot, model.bounds, model.columns, evidence)
     evidence[model.position] = np.log(position)
     take_features(known, work, 0, item, given, lengths, slot)
-    if work.lengths[0] >= 0:
+    if work.lengths[0] >= 0 and abs(work.lengths[0] - 1) > 1e-3:  # else unit length has erased nothing
         measure_columns(effects, work.features[0], work.lengths[0])
     terms = _terms(known, work, user, context)
     reward = in_own_unit(model.reward_scale, effects.items[item], reward, say)
     target, weight = to_target(model.reward_scale, reward)
     weight = max(weight * discount**2 * np.sqrt(say), 1e-9)
-    forward(model.network, work, 1)
+    forward(model.residual, work, 1)
     mean, shared = _believe(model, evidence)
     effect, own = _all_effects(known, work, terms, item, READ_ONLY)
-    mean += effect + output(model.network, work, SLATE, 0)
+    mean += effect + output(model.residual, work, 0)
     gain, curvature = _laplace_step(mean, shared + own, target, weight)
     # To θ the effects are noise, which blurs the lesson.
     scale = np.sqrt(curvature / (1 + curvature * own))
@@ -303,7 +336,7 @@ def learn(
         model.block[column, column] += _DRIFT
     _all_effects(known, work, terms, item, Step(gain * np.sqrt(say), curvature * np.sqrt(say)))
     work.common[0] = min(max(gain, -1.0), 1.0)
-    backward(model.network, work, SLATE, work.common[:1])
+    backward(model.residual, work, work.common[:1])
     if target > 0:
         _credit(known, item, say * target)
     effects.totals[SHOWN] += 1

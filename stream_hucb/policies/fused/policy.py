@@ -32,6 +32,7 @@ from stream_hucb.policies.fused.effects import (
     CONTEXT,
     EARNED,
     FEATURE,
+    GENERATION,
     ITEM,
     PRIOR_VARIANCES,
     column_prior,
@@ -41,12 +42,12 @@ from stream_hucb.policies.fused.effects import (
 )
 from stream_hucb.policies.fused.notes import STAMP_BYTES, take_note
 from stream_hucb.policies.fused.signals import load_signals
-from stream_hucb.policies.fused.workspace import Known, begin, fit_places, workspace_store
+from stream_hucb.policies.fused.workspace import Known, begin, finish, fit_places, workspace_store
 from stream_hucb.policies.ridge import share_to_keep
 
 _SAMPLED_USERS, _SAMPLED_ITEMS = 32, 128
 # Each of the first so many acts teaches the network. Later ones do with a chance that falls to the least.
-_ALL_TEACH, _LEAST_CHANCE = knob("allteach", 20_000), 1 / 64
+_ALL_TEACH, _LEAST_CHANCE = knob("allteach", 200_000), 1 / 64
 # Interactions tell of an item with no need to show it, so they take the place of this share of the optimism.
 _SPARED_OPTIMISM = knob("spared", 0.7)
 _KEYS = 2**32
@@ -64,10 +65,12 @@ class Fused(BuiltInPolicy):
         self._discount = settings.position_discount
 
         features, arms = settings.feature_dimensions, len(self._paths)
-        self._model = learner.new_learner(layout, network.new_network(layout))
+        self._model = learner.new_learner(layout)
         self._attributes, self._pairs = attribute_store(config, graph), pair_store()
         self._effects, self._vectors = effect_store(arms, features, PRIOR_VARIANCES), vectors.vector_store()
-        self._workspace = workspace_store(len(layout.names), arms, len(settings.paths) - arms, features)
+        self._workspace = workspace_store(
+            [each.column for each in layout.columns], arms, len(settings.paths) - arms, features
+        )
         self._places = 1
         fit_places(self._workspace, self._places)
         stores: list[Any] = [graph.edges.store, graph.similarity.store, graph.users.store, graph.items.store]
@@ -95,14 +98,15 @@ class Fused(BuiltInPolicy):
         begin(known, work, query.user, query.time, catalogue, query.items, query.features, query.lengths)
         for fill, places in self._fills if self._vectors.rows["acts"] else self._click_fills:
             fill(known, work, places)
+        finish(work)
 
     def score(self, query: Query) -> tuple[Floats, Floats]:
         self._gather(query)
         scores, optimism = np.empty((1, len(query.items))), self.config.policy.fused.optimism
-        if self._vectors.rows["acts"]:
+        if has_sequel := self._vectors.rows["acts"] > 0:
             optimism *= 1 - _SPARED_OPTIMISM * self.activity.organic_share
         terms = context_terms(query.context) if query.context else NO_TERMS
-        learner.score(self._learner, self._known, self._work, terms, optimism, scores)
+        learner.score(self._learner, self._known, self._work, terms, has_sequel, optimism, scores)
         return scores, ONE_RANKER
 
     def notes(self, places: list[int]) -> bytes:
@@ -146,7 +150,7 @@ class Fused(BuiltInPolicy):
         learned = store.data.acts.item(0)
         if learned < _ALL_TEACH or key % _KEYS < _KEYS * max(_ALL_TEACH / learned, _LEAST_CHANCE):
             self._gather(shortlist())
-            network.learn_next(self._learner.network, self._work, self._model.bounds, item, 1.0)
+            network.learn_next(self._learner.sequel, self._work, self._model.priors, item)
         vectors.make_room(store, len(self.graph.items))
         vectors.learn_act(store.pinned, self.activity.arrays, user, item, key)
         if self._paths:
@@ -163,7 +167,7 @@ class Fused(BuiltInPolicy):
             self.config.policy.feature_dimensions,
         )
         learner.forget_weights(self._learner, keep, np.empty_like(self._model.block))
-        network.forget_slates(self._model.network, keep)
+        network.fade_network(self._model.residual, keep)
         effects.totals[:] *= keep
         effects.attributes[: rows["nodes"], :, EARNED] *= keep
         for cells, prior in (
@@ -179,7 +183,7 @@ class Fused(BuiltInPolicy):
     def grow(self) -> None:
         users, items, work = len(self.graph.users), len(self.graph.items), self._workspace
         nodes = max(map(len, self._attribute_nodes), default=0)
-        work.fit("visitors", users)
+        work.fit("visitors", users + 1)
         if items > work.rows["items"] or nodes > work.rows["attributes"]:
             work.fit("items", items)
             work.fit("attributes", nodes)
@@ -213,11 +217,14 @@ class Fused(BuiltInPolicy):
         table, weights = work.table[:count], (model.spreads * model.block[-1])[:size]
         added = np.zeros((count, model.columns))
         added[:, :size] = table[:, :size] * weights
-        added[:, model.next_item] = 0
-        for head, weight in ((network.NEXT_ITEM, weights[model.next_item]), (network.SLATE, 1)):
-            added[:, model.network.first :] += weight * network.shares(
-                model.network, table, work.units[:count], head
-            )
+        added += network.shares(model.residual, table)
+        # What the sequel network says is credited to the columns that it read.
+        said, sequel = added[:, model.next_item].copy(), network.shares(model.sequel, table)
+        level = sequel.sum(axis=1)
+        added[:, model.next_item] *= abs(level) < 1e-6
+        added[:, model.sequel.first :] += (
+            sequel * np.divide(said, level, where=abs(level) >= 1e-6, out=0 * said)[:, None]
+        )
         parts: dict[str, Floats] = defaultdict(lambda: np.zeros(count))
         for placed, column in zip(self._layout.columns, added.T, strict=True):
             for reason in placed.reasons:
@@ -250,20 +257,36 @@ class Fused(BuiltInPolicy):
             "forgot_at": self._forgot_at,
             "paths": [path.name for path in self._paths],
             "learner": learner.learner_state(self._model, self._layout),
-            "network": network.network_state(self._model.network, self._layout),
+            "sequel": network.network_state(self._model.sequel, self._layout.names),
+            "residual": network.network_state(self._model.residual, self._layout.names),
             "effects": self._effects.state(),
             "pairs": self._pairs.state(),
             "vectors": self._vectors.state(),
         }
 
+    def _for_own_paths(self, state: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The stored effects, with a place for each of today's meta-paths, which may be others."""
+        effects, names = state["effects"], [path.name for path in self._paths]
+        if names == state["paths"]:
+            return effects  # type: ignore[no-any-return]
+        stored = effects["arrays"]["attributes"]
+        cells = np.zeros((len(stored), len(names), stored.shape[2]), np.float32)
+        for place, name in enumerate(names):
+            if name in state["paths"]:
+                cells[:, place] = stored[:, state["paths"].index(name)]
+            if state["paths"][place : place + 1] != [name]:  # pairs with terms are keyed by the place
+                cells[:, place, GENERATION] += stored[..., GENERATION].max(initial=0) + 1
+        return {"rows": effects["rows"], "arrays": {**effects["arrays"], "attributes": cells}}
+
     def restore(self, state: Mapping[str, Any]) -> None:
         self._forgot_at = state["forgot_at"]
         learner.restore_learner(self._model, self._layout, state["learner"])
         widen(self._pairs, len(state["pairs"]["arrays"]["keys"]))
-        self._effects.restore(state["effects"])
+        self._effects.restore(self._for_own_paths(state))
         self._pairs.restore(state["pairs"])
-        if "network" in state:
-            network.restore_network(self._model.network, self._layout, state["network"])
+        if "sequel" in state:
+            network.restore_network(self._model.sequel, self._layout.names, state["sequel"])
+            network.restore_network(self._model.residual, self._layout.names, state["residual"])
             self._vectors.restore(state["vectors"])
         self.grow()
         for item in range(len(self.graph.items)):

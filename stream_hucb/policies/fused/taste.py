@@ -1,7 +1,7 @@
 """A visitor's taste: a bounded sample of items that speak for them, each with a weight in several channels.
 
-OWN has their acts, RECENT the latest few and LAST the latest. SURPRISES has what they were shown, weighted by
-how far the rewards were from what was expected. Each later channel has the acts of one circle: the neighbours
+OWN has their acts, RECENT the latest few and LAST the latest. SHOWN has what they were shown, and SURPRISES
+the same by how far the rewards were from what was expected. Each later channel has the acts of one circle: the neighbours
 along a user-centric path, and the closest neighbours of those.
 """
 
@@ -14,17 +14,18 @@ from stream_hucb.activity.shows import freshness, latest_shows
 from stream_hucb.graph.similarity import NeighbourArrays
 from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import Ints, Longs, Singles, inlined, kernel
+from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.lists import extent
 from stream_hucb.kernels.store import zeros
 from stream_hucb.kernels.vectors import padded
 
-OWN, RECENT, LAST, SURPRISES, FIRST_CIRCLE = range(5)
+OWN, RECENT, LAST, SURPRISES, SHOWN, FIRST_CIRCLE = range(6)
 MOST_NEIGHBOURS = 20
-_MOST_ACTS, _MOST_SURPRISES = 64, 192
+_MOST_ACTS, _MOST_SURPRISES = 64, knob("surprises", 192)
 _STEP_BACK = 0.7
-_ACTS_PER_NEIGHBOUR = 3
-# This many of the closest neighbours each bring as many of their own.
-_SECOND_RING = 8
+_ACTS_PER_NEIGHBOUR = knob("perfriend", 3)
+# For a user with few acts, this many of the closest neighbours each bring as many of their own.
+_SECOND_RING, _FEW_ACTS = 8, knob("few", 6)
 
 
 class Taste(NamedTuple):
@@ -94,7 +95,9 @@ def _add_circle(
         start, end = extent(acts, friend)
         for index in range(max(start, end - _ACTS_PER_NEIGHBOUR), end):
             _add(taste, channel, acts.keys[index], weight * worth(activity, index, now))
-        for second in range(min(ranks, _SECOND_RING) if rank < _SECOND_RING else 0):
+        for second in range(
+            min(ranks, _SECOND_RING) if rank < _SECOND_RING and taste.totals[OWN] < _FEW_ACTS else 0
+        ):
             other, similarity = (
                 near.users[friend, circle, second],
                 near.user_similarities[friend, circle, second],
@@ -122,9 +125,8 @@ def gather_taste(taste: Taste, activity: ActivityArrays, near: NeighbourArrays, 
     start, end = latest_shows(activity, user)
     for index in range(max(start, end - _MOST_SURPRISES), end):
         show = activity.shows.records[at(index)]
-        if show["surprise"]:
-            surprise = show["surprise"] / max(np.sqrt(show["doubt"]), 1)
-            left = freshness(activity, 1000 * int(show["second"]), now)
-            _add(taste, SURPRISES, activity.shows.keys[at(index)], surprise * left)
+        left = freshness(activity, 1000 * int(show["second"]), now)
+        _add(taste, SHOWN, activity.shows.keys[at(index)], left)
+        _weigh(taste, SURPRISES, left * show["surprise"] / max(np.sqrt(show["doubt"]), 1))
     for circle in range(near.users.shape[1] if user >= 0 else 0):
         _add_circle(taste, activity, near, circle, user, now)

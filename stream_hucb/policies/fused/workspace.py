@@ -3,6 +3,7 @@
 A place is an item's position among those in question, and its row in the evidence table.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,12 @@ from stream_hucb.events.fields import MAX_CONTEXT_FIELDS
 from stream_hucb.graph.edges import EdgeArrays
 from stream_hucb.graph.nodes import NodeArrays
 from stream_hucb.graph.similarity import NeighbourArrays
-from stream_hucb.kernels.arithmetic import at
+from stream_hucb.kernels.arithmetic import at, log
 from stream_hucb.kernels.jit import Floats, Ints, Longs, Singles, entry_point, inlined, view
 from stream_hucb.kernels.store import Store, zeros
 from stream_hucb.kernels.vectors import LANES, ROWS, WIDTH, padded, prefetch
 from stream_hucb.policies.fused.attributes import MOST_ATTRIBUTES, AttributeArrays
+from stream_hucb.policies.fused.columns import Column
 from stream_hucb.policies.fused.context import PairArrays, Terms
 from stream_hucb.policies.fused.effects import ATTRIBUTE, EffectArrays, new_terms
 from stream_hucb.policies.fused.taste import Taste, gather_taste, new_taste
@@ -42,6 +44,8 @@ class Workspace(NamedTuple):
     items: Ints  # [place]: a row, or a negative number if the item has none
     places: Ints  # [item]: its place + 1 if it is in question, else 0
     table: Singles  # [place, column]
+    # The two factors of each column's logarithm, and its bound, each repeated for ROWS places.
+    shapes: Singles
     # [place + 1, lane]: sums for the signal at hand. Row 0 takes what is added for items not in question.
     tallies: Singles
     features: Singles  # [place]: at unit length; the request's, or else the item's own
@@ -49,44 +53,62 @@ class Workspace(NamedTuple):
     parts: Floats  # [place, kind of effect]
     units: Singles  # [place]: the network's hidden layer
     gradients: Singles  # [place]: for each hidden unit
+    beliefs: Singles  # [place]: the mean and the variance of its log-odds
     taste: Taste
     terms: Terms
     # For walks that meet in the middle: marks on nodes, and the nodes that each place reads, end to end.
     marks: Singles  # [attribute, channel]
-    visitor_marks: Singles
+    visitor_marks: Singles  # zero between calls
+    visitors_met: Ints
     ends: Ints
     nodes: Ints
     common: Singles
     rare: Singles
 
 
-def workspace_store(columns: int, paths: int, circles: int, features: int) -> Store[Workspace]:
-    taste = new_taste(circles, features)
+def workspace_store(columns: Sequence[Column], paths: int, circles: int, features: int) -> Store[Workspace]:
+    taste, width = new_taste(circles, features), padded(len(columns))
+    shapes = np.zeros((3, width), np.float32)
+    shapes[:, : len(columns)] = np.transpose([(*(column.log or (0, 0)), column.bound) for column in columns])
     arrays = Workspace(
         facts=np.zeros(4, np.int64),
         items=np.zeros(0, np.int32),
         places=np.zeros(0, np.int32),
-        table=np.zeros((0, padded(columns)), np.float32),
+        table=np.zeros((0, width), np.float32),
+        shapes=np.tile(shapes, ROWS),
         tallies=np.zeros((0, LANES), np.float32),
         features=np.zeros((0, padded(features)), np.float32),
         lengths=np.zeros(0, np.float32),
         parts=np.zeros((0, ATTRIBUTE + paths)),
         units=np.zeros((0, WIDTH), np.float32),
         gradients=np.zeros((0, WIDTH), np.float32),
+        beliefs=np.zeros((0, 2), np.float32),
         taste=taste,
         terms=new_terms(2 * (MAX_CONTEXT_FIELDS + 1)),
         marks=zeros((0, len(taste.totals)), np.float32),
         visitor_marks=np.zeros(0, np.float32),
+        visitors_met=np.zeros(0, np.int32),
         ends=np.zeros(0, np.int32),
         nodes=np.zeros(0, np.int32),
         common=np.zeros(0, np.float32),
         rare=np.zeros(0, np.float32),
     )
     axes = {
-        "places": ["items", "table", "tallies", "features", "lengths", "parts", "units", "gradients", "ends"],
+        "places": [
+            "items",
+            "table",
+            "tallies",
+            "features",
+            "lengths",
+            "parts",
+            "units",
+            "gradients",
+            "beliefs",
+            "ends",
+        ],
         "items": ["places"],
         "attributes": ["marks"],
-        "visitors": ["visitor_marks"],
+        "visitors": ["visitor_marks", "visitors_met"],
         "compared": ["nodes", "common", "rare"],
     }
     return Store(arrays, axes, [])
@@ -174,3 +196,16 @@ def begin(
     gather_taste(work.taste, known.activity, known.near, user, time)
     for place, item in enumerate(items):
         take_features(known, work, place, item, given, lengths, place)
+
+
+@entry_point
+def finish(work: Workspace) -> None:
+    """Take the logarithms and keep the bounds, for all columns at once, which is vector work."""
+    outer, inner, bounds = work.shapes[0], work.shapes[1], work.shapes[2]
+    for place in range(0, work.facts[_COUNT], ROWS):
+        cells = work.table[place:].reshape(-1)
+        for index in range(len(bounds)):
+            value = cells[index]
+            logarithm = outer[index] * log(max(np.float32(1) + inner[index] * value, np.float32(1e-6)))
+            value = logarithm if (inner[index] != 0) & (value != 0) else value
+            cells[index] = min(max(value, -bounds[index]), bounds[index])

@@ -11,7 +11,7 @@ from stream_hucb.kernels.arithmetic import at, rough_log
 from stream_hucb.kernels.hashing import scramble
 from stream_hucb.kernels.jit import Flags, Ints, Longs, Singles, entry_point, inlined
 from stream_hucb.kernels.knob import knob
-from stream_hucb.kernels.selection import move_best_first
+from stream_hucb.kernels.selection import keep_best
 from stream_hucb.kernels.store import Store
 
 CHOSEN, VOTED = range(2)
@@ -84,7 +84,7 @@ def take_voted(sources: Sources, basket: Basket, allowed: Flags, size: int) -> i
         count += int(allowed[at(item)] != 0) & int(basket.taken[at(item)] == 0)
         basket.votes[at(item)] = 0
     basket.sizes[VOTED], wanted = 0, max(size - basket.sizes[CHOSEN], 0)
-    for item in basket.voted[: move_best_first(basket.voted[:count], basket.values[:count], wanted)]:
+    for item in basket.voted[: keep_best(basket.voted[:count], basket.values[:count], wanted)]:
         take(basket, allowed, item)
     return int(basket.sizes[CHOSEN])
 

@@ -5,7 +5,7 @@ import numpy as np
 from stream_hucb.activity.statistics import LEADERS
 from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import Flags, Ints, entry_point
-from stream_hucb.kernels.selection import move_best_first
+from stream_hucb.kernels.selection import keep_best
 from stream_hucb.ranking.retrieval.basket import CHOSEN, Basket, Sources, take
 
 
@@ -26,7 +26,7 @@ def take_trending(sources: Sources, basket: Basket, allowed: Flags, matching: In
         standing = statistics.standing[at(item), 1]
         basket.voted[at(count)], basket.values[at(count)] = item, np.float32(standing - top)
         count += int(standing > 0) & int(basket.taken[at(item)] == 0)
-    best = move_best_first(basket.voted[:count], basket.values[:count], size - basket.sizes[CHOSEN])
+    best = keep_best(basket.voted[:count], basket.values[:count], size - basket.sizes[CHOSEN])
     for item in basket.voted[:best]:
         take(basket, allowed, item)
 

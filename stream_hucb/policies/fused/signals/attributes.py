@@ -5,35 +5,51 @@ The taste's items mark their attributes, and each item in question reads the mar
 
 import numpy as np
 
+from stream_hucb.graph.edges import span
 from stream_hucb.kernels.arithmetic import at, log, rough_log
-from stream_hucb.kernels.jit import entry_point, inlined
-from stream_hucb.kernels.vectors import add_scaled, clear, mix
+from stream_hucb.kernels.jit import Ints, entry_point, inlined
+from stream_hucb.kernels.knob import knob
+from stream_hucb.kernels.vectors import clear, mix, prefetch, scatter
 from stream_hucb.policies.fused.attributes import attributes_of, holders
 from stream_hucb.policies.fused.columns import Column, Places, Signal
 from stream_hucb.policies.fused.context import WEIGHT
 from stream_hucb.policies.fused.effects import ATTRIBUTE, EARNED
-from stream_hucb.policies.fused.taste import FIRST_CIRCLE, LAST, OWN, RECENT, SURPRISES, need_of_others
+from stream_hucb.policies.fused.taste import FIRST_CIRCLE, LAST, OWN, RECENT, SHOWN, SURPRISES, need_of_others
 from stream_hucb.policies.fused.workspace import Known, Workspace, catalogue_size, in_question
 
 COLUMNS = {
-    "degree": Column(0.1, 0.2, per="path"),
+    "degree": Column(0.1, 0.2, per="path", log=(1, 1)),
     "bare": Column(0.0, 0.35, bound=1, per="path"),
     # Their overlap with everyone's acts. Wide, so that those shown first do not keep their lead for long.
     "appeal": Column(0.0, 1.0, per="path"),
     "niche": Column(0.0, 0.35, per="path"),
     # Their overlap with the visitor's acts: by TF-IDF; over everyone's; and by inverse frequency.
     "share": Column(0.3, 0.35, per="path"),
-    "lift": Column(0.3, 0.35, per="path"),
-    "rare": Column(0.2, 0.35, per="path"),
+    "lift": Column(0.3, 0.35, per="path", log=(1, 1)),
+    "rare": Column(0.2, 0.35, per="path", log=(0.5, 1)),
     "share_recent": Column(per="path"),
-    "rare_recent": Column(per="path"),
+    "rare_recent": Column(per="path", log=(0.4, 1)),
     "share_last": Column(per="path"),
-    "rare_last": Column(per="path"),
+    "rare_last": Column(per="path", log=(0.3, 1)),
     "surprise": Column(0.3, 0.35, network=False, per="path"),
+    # How much more often the visitor took items with these attributes than others that they were shown.
+    "preference": Column(knob("prefmean", 0.6), 0.35, network=False, per="path"),
+    "share_shown": Column(knob("shownmean", -0.3), 0.35, network=False, per="path"),
     "circle_share": Column(0.1, 0.35, per="pair"),
     "circle_rare": Column(0.1, 0.35, per="pair"),
 }
 _BACKGROUND = 0
+_SMOOTHING = np.float32(knob("smooth", 1.0))
+
+
+@inlined
+def _fetch_ahead(known: Known, path: int, items: Ints) -> None:
+    relation = known.attributes.relations[path]
+    for item in items:
+        if item >= 0 and relation >= 0:
+            start = at(span(known.edges, relation, at(item))[0])
+            prefetch(known.edges.targets[start:])
+            prefetch(known.edges.weights[start:])
 
 
 @inlined
@@ -60,7 +76,7 @@ def _list_attributes(known: Known, work: Workspace, column: Places, path: int) -
                 effect += weight * cells[node, path, WEIGHT]
                 count += 1
         work.ends[place + 1], work.parts[place, ATTRIBUTE + path] = count, effect
-        row[column.degree[path]], row[column.bare[path]] = log(1 + degree), degree == 0
+        row[column.degree[path]], row[column.bare[path]] = degree, degree == 0
         if squares > 0:
             unit = np.float32(1) / np.sqrt(squares)
             for entry in range(first, count):
@@ -83,8 +99,7 @@ def _mark_attributes(known: Known, work: Workspace, path: int) -> None:
     for member in range(taste.size[0]):
         item, channels = taste.items[member], taste.weights[member]
         nodes, weights, scale, _ = attributes_of(known.attributes, known.edges, known.near, path, item)
-        for entry in range(len(nodes)):
-            add_scaled(work.marks[at(nodes[entry])], channels, scale * weights[entry])
+        scatter(work.marks, channels, nodes, weights, scale)
 
 
 @inlined
@@ -94,19 +109,30 @@ def _read_marks(work: Workspace, column: Places, path: int, place: int, need: fl
     mix(common, work.marks, work.nodes[first:last], work.common[first:])
     mix(rare, work.marks, work.nodes[first:last], work.rare[first:])
     row[column.surprise[path]] = common[SURPRISES] / np.sqrt(1 + 0.1 * totals[SURPRISES])
+    row[column.share_shown[path]] = 3 * common[SHOWN] / (totals[SHOWN] + 2)
     if totals[OWN]:
+        rate, preference = totals[OWN] / (max(totals[SHOWN], totals[OWN]) + np.float32(1)), np.float32(0)
         for entry in range(at(first), at(last)):
-            roots += np.sqrt(work.marks[at(work.nodes[entry]), OWN]) * work.common[entry]
-        row[column.lift[path]] = log(
-            (roots / work.tallies[place, _BACKGROUND] + 2) / (np.sqrt(totals[OWN]) + 2)
+            marks = work.marks[at(work.nodes[entry])]
+            roots += np.sqrt(marks[OWN]) * work.common[entry]
+            expected = rate * marks[SHOWN]
+            preference += work.common[entry] * (marks[OWN] - expected) / (marks[OWN] + expected + _SMOOTHING)
+        row[column.preference[path]] = 2 * preference if totals[SHOWN] else 0
+        lift = (roots / work.tallies[place, _BACKGROUND] + 2) / (np.sqrt(totals[OWN]) + 2)
+        row[column.lift[path]] = lift - 1
+        row[column.share[path]], row[column.rare[path]] = (
+            3 * common[OWN] / (totals[OWN] + 2),
+            rare[OWN] / (totals[OWN] + 1),
         )
-    if common[OWN]:
-        row[column.share[path]] = 3 * common[OWN] / (totals[OWN] + 2)
-        row[column.rare[path]] = 0.5 * log(1 + rare[OWN] / (totals[OWN] + 1))
-        row[column.share_recent[path]] = 3 * common[RECENT] / (totals[RECENT] + 1)
-        row[column.rare_recent[path]] = 0.4 * log(1 + rare[RECENT] / (totals[RECENT] + 1))
-        row[column.share_last[path]] = 2 * common[LAST] / max(totals[LAST], 1)
-        row[column.rare_last[path]] = 0.3 * log(1 + rare[LAST] / max(totals[LAST], 1))
+        recent, latest = 1 / (totals[RECENT] + 1), 1 / max(totals[LAST], 1)
+        row[column.share_recent[path]], row[column.rare_recent[path]] = (
+            3 * common[RECENT] * recent,
+            rare[RECENT] * recent,
+        )
+        row[column.share_last[path]], row[column.rare_last[path]] = (
+            2 * common[LAST] * latest,
+            rare[LAST] * latest,
+        )
     for circle in range(column.circle_share.shape[1]):
         channel = FIRST_CIRCLE + circle
         row[column.circle_share[path, circle]] = need * 3 * common[channel] / (totals[channel] + 1)
@@ -117,6 +143,8 @@ def _read_marks(work: Workspace, column: Places, path: int, place: int, need: fl
 def fill(known: Known, work: Workspace, column: Places) -> None:
     need = need_of_others(work.taste)
     for path in range(len(known.attributes.relations)):
+        _fetch_ahead(known, path, in_question(work))
+        _fetch_ahead(known, path, work.taste.items[: work.taste.size[0]])
         _list_attributes(known, work, column, path)
         if work.taste.size[0]:
             _mark_attributes(known, work, path)

@@ -4,25 +4,28 @@ import numpy as np
 
 from stream_hucb.activity.arrays import EDGE, LENGTH
 from stream_hucb.activity.shows import freshness, latest_shows
-from stream_hucb.kernels.arithmetic import at, log
+from stream_hucb.activity.statistics import CLICKS, SHOWS, SPANS
+from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import entry_point
 from stream_hucb.kernels.knob import knob
 from stream_hucb.policies.fused.columns import Column, Places, Signal
-from stream_hucb.policies.fused.workspace import Known, Workspace, now, visitor
+from stream_hucb.policies.fused.workspace import Known, Workspace, in_question, now, visitor
 
 COLUMNS = {
     "had_it": Column(0.0, 2.0, bound=1),
     "had_it_last": Column(bound=1),
     "steps_since": Column(0.0, knob("stepspread", 0.5)),
-    "time_since": Column(),
+    "time_since": Column(log=(0.15, 0.1)),
     "had_it_now": Column(bound=1),
-    "times_had": Column(),
+    "times_had": Column(log=(0.7, 1)),
     # By an act of another kind than a view or a click, such as a purchase.
     "committed": Column(bound=1),
     "skipped": Column(-0.5, 2.0, network=False, bound=1),
     "affinity": Column(0.5, 0.35, network=False),
-    "times_shown": Column(0.0, 0.2, network=False),
-    "just_shown": Column(0.0, 0.3, network=False, bound=1),
+    "times_shown": Column(0.0, 0.2, network=False, log=(0.5, 1)),
+    # The same for every item: how readily this visitor takes what they are shown.
+    "readiness": Column(0.5, 0.35, network=False, log=(1, 1)),
+    "just_shown": Column(-0.4, 0.3, network=False, bound=1),
 }
 
 
@@ -36,11 +39,16 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
             row, seconds = work.table[place - 1], max(time - trail.times[step], 0) / 1000
             row[column.had_it], row[column.had_it_last] = trail.weights[step], step == 0
             row[column.steps_since] = 1.5 / np.sqrt(1 + step)
-            row[column.time_since] = 0.2 * log(1 + seconds / 10) - 1
+            row[column.time_since] = seconds
             row[column.had_it_now] = trail.times[step] == trail.times[0] and seconds < 1
-            row[column.times_had] += 0.7 / (1 + row[column.times_had]) ** 2
+            row[column.times_had] += 1
             row[column.committed] = max(row[column.committed], trail.kinds[step] > EDGE)
     start, end = latest_shows(activity, visitor(work))
+    overall = activity.items.overall
+    usual = (overall[CLICKS + SPANS - 1] + 1) / (overall[SHOWS + SPANS - 1] + 10)
+    readiness = (min(trail.sizes[LENGTH], end - start) + 2) / (usual * (end - start) + 2) - 1
+    for place in range(len(in_question(work))):
+        work.table[place, column.readiness] = readiness
     for index in range(at(start), at(end)):
         place = work.places[at(shows.keys[index])]
         if place:
@@ -49,7 +57,7 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
             left = freshness(activity, then, time)
             row[column.affinity] = left * show["surprise"] / (1 + left * show["doubt"] / 2)
             row[column.skipped] = left * show["skips"] / (left * show["skips"] + 0.5)
-            row[column.times_shown] = 0.5 * log(1 + left * show["count"])
+            row[column.times_shown] = left * show["count"]
             row[column.just_shown] = 1 / (1 + max(time - then, 0) / 600_000)
 
 

@@ -9,22 +9,30 @@ from stream_hucb.activity.statistics import (
     left_of_taught,
     shares_left,
 )
-from stream_hucb.kernels.arithmetic import log
-from stream_hucb.kernels.jit import entry_point
+from stream_hucb.kernels.jit import Floats, entry_point, inlined
 from stream_hucb.kernels.knob import knob
 from stream_hucb.policies.fused.columns import Column, Places, Signal
 from stream_hucb.policies.fused.workspace import Known, Workspace, in_question, now
 
 _S = knob("rspread", 0.2)
 COLUMNS = {
-    "shows": Column(0.0, 0.15, network=False, bound=20),
+    "shows": Column(0.0, 0.15, network=False, bound=20, log=(1, 1)),
     "novelty": Column(0.0, 0.35, network=False, bound=1),
-    "rate": Column(0.1, 0.35, network=False),
-    "rate_in_minutes": Column(knob("rmean", 0.1), _S, network=False),
-    "rate_in_an_hour": Column(knob("rmean", 0.1), _S, network=False),
-    "rate_in_days": Column(0.0, _S, network=False),
+    "rate": Column(0.1, 0.35, network=False, log=(1, 1)),
+    "rate_in_minutes": Column(knob("rmean", 0.4), _S, network=False, log=(1, 1)),
+    "rate_in_an_hour": Column(knob("rmean", 0.4), _S, network=False, log=(1, 1)),
+    "rate_in_days": Column(knob("rmean", 0.4), _S, network=False, log=(1, 1)),
 }
 _SPANS = (0, 1, 3)
+# An item starts as if it had had this many clicks, at the usual odds.
+_PRIOR = knob("rprior", 1.5)
+
+
+@inlined
+def _usual(overall: Floats, span: int, mean: float) -> float:
+    """The odds of a click on any item."""
+    rate = min((overall[CLICKS + span] + mean) / (overall[SHOWS + span] + 1), 0.9)
+    return float(rate / (1 - rate))
 
 
 @entry_point
@@ -35,6 +43,7 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
         (column.rate_in_minutes, column.rate_in_an_hour, column.rate_in_days),
     )
     mean = (overall[SUCCESSES] + 1) / (overall[TAUGHT] + 10)
+    usual = (_usual(overall, 1, mean), _usual(overall, 2, mean), _usual(overall, 4, mean))
     for place, item in enumerate(in_question(work)):
         row = work.table[place]
         row[column.novelty] = 1
@@ -44,14 +53,15 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
         if counts[TAUGHT]:
             kept = left_of_taught(statistics, counts, time)
             shown, earned = kept * counts[TAUGHT], kept * counts[SUCCESSES]
-            row[column.shows], row[column.novelty] = log(1 + shown), 1 / (1 + shown)
-            row[column.rate] = log((earned + 1) / (shown * mean + 1))
+            row[column.shows], row[column.novelty] = shown, 1 / (1 + shown)
+            row[column.rate] = (earned + 1) / (shown * mean + 1) - 1
         if counts[SHOWS + 3]:
             left = shares_left(time - counts[UPDATED_AT])
             for number, span in enumerate(_SPANS):
-                usual = (overall[CLICKS + span + 1] + mean) / (overall[SHOWS + span + 1] + 1)
                 clicks, shows = left[span] * counts[CLICKS + span], left[span] * counts[SHOWS + span]
-                row[lately[number]] = log((clicks + 1) / (shows * usual + 1))
+                row[lately[number]] = (clicks + _PRIOR) / (
+                    max(shows - clicks, 0) * usual[number] + _PRIOR
+                ) - 1
 
 
 SIGNAL = Signal("popularity", COLUMNS, fill)

@@ -4,8 +4,8 @@ import numpy as np
 
 from stream_hucb.activity.arrays import LATER, LENGTH, RELATED
 from stream_hucb.activity.links import link_weights
-from stream_hucb.activity.statistics import AUDIENCE, LINKED
-from stream_hucb.kernels.arithmetic import at, log
+from stream_hucb.activity.statistics import AUDIENCE, LINKED, ORGANIC
+from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import entry_point
 from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.lists import extent
@@ -14,17 +14,18 @@ from stream_hucb.policies.fused.workspace import Known, Workspace, clear_tallies
 
 _S = knob("sspread", 0.2)
 COLUMNS = {
-    "after_last": Column(),
-    "after_any": Column(knob("smean", 0.1), _S),
-    "before_any": Column(),
-    "after_lately": Column(),
-    "after_share": Column(),
-    "near_lift": Column(),
-    "near_all": Column(),
-    "near_all_lift": Column(),
+    "after_last": Column(log=(0.5, 3)),
+    "after_any": Column(knob("smean", 0.1), _S, log=(0.5, 5)),
+    "before_any": Column(log=(0.5, 5)),
+    "after_lately": Column(log=(0.5, 5)),
+    "after_share": Column(log=(0.5, 100)),
+    "near_lift": Column(log=(0.5, 100)),
+    "near_all": Column(log=(0.5, 10)),
+    "near_all_lift": Column(log=(0.5, 300)),
 }
 _LAST, _AFTER, _BEFORE, _LATELY, _SHARE, _ALL = range(6)
-_ITEMS = knob("seqitems", 12)
+# How far back it looks: as a rule, and while all acts are clicks on slates, whose order says less.
+_ITEMS, _CLICKED_ITEMS = knob("seqitems", 12), 2
 _STEP_BACK, _LONG_STEP_BACK = np.float32(knob("seqback", 0.6)), np.float32(0.92)
 
 
@@ -36,7 +37,9 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
         return
     clear_tallies(work)
     recent = lasting = np.float32(1)
-    for step in range(min(trail.sizes[LENGTH], _ITEMS)):
+    for step in range(
+        min(trail.sizes[LENGTH], _ITEMS if activity.items.overall[ORGANIC] else _CLICKED_ITEMS)
+    ):
         if step and (trail.times[step] != trail.times[step - 1] or step == trail.sizes[RELATED]):
             recent, lasting = recent * _STEP_BACK, lasting * _LONG_STEP_BACK
         item, weight = trail.items[step], recent * trail.weights[step]
@@ -68,14 +71,14 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
         row, tally = work.table[place], work.tallies[place + 1]
         if tally[_ALL]:
             audience = counts[item, AUDIENCE] + 3
-            row[column.after_last] = 0.5 * log(1 + 3 * tally[_LAST])
-            row[column.after_any] = 0.5 * log(1 + 5 * tally[_AFTER])
-            row[column.before_any] = 0.5 * log(1 + 5 * tally[_BEFORE])
-            row[column.after_lately] = 0.5 * log(1 + 5 * tally[_LATELY])
-            row[column.after_share] = 0.5 * log(1 + 100 * tally[_SHARE])
-            row[column.near_lift] = 0.5 * log(1 + 100 * (tally[_AFTER] + tally[_BEFORE]) / audience)
-            row[column.near_all] = 0.5 * log(1 + 10 * tally[_ALL])
-            row[column.near_all_lift] = 0.5 * log(1 + 300 * tally[_ALL] / audience)
+            row[column.after_last] = tally[_LAST]
+            row[column.after_any] = tally[_AFTER]
+            row[column.before_any] = tally[_BEFORE]
+            row[column.after_lately] = tally[_LATELY]
+            row[column.after_share] = tally[_SHARE]
+            row[column.near_lift] = (tally[_AFTER] + tally[_BEFORE]) / audience
+            row[column.near_all] = tally[_ALL]
+            row[column.near_all_lift] = tally[_ALL] / audience
 
 
 SIGNAL = Signal("user>item>next>item", COLUMNS, fill)

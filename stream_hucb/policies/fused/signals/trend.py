@@ -1,8 +1,8 @@
 """What is happening now: the item's acts at each half-life, its age, and the time since its last act."""
 
-from stream_hucb.activity.arrays import LATER
+from stream_hucb.activity.arrays import LATER, LENGTH
 from stream_hucb.activity.statistics import ACTED_AT, ACTS, AUDIENCE, BORN_AT, SPANS, UPDATED_AT, shares_left
-from stream_hucb.kernels.arithmetic import log
+from stream_hucb.kernels.arithmetic import at, log
 from stream_hucb.kernels.jit import entry_point
 from stream_hucb.kernels.knob import knob
 from stream_hucb.policies.fused.columns import Column, Places, Signal
@@ -10,17 +10,20 @@ from stream_hucb.policies.fused.workspace import Known, Workspace, clear_tallies
 
 _S = knob("tspread", 0.1)
 COLUMNS = {
-    "acts_in_minutes": Column(),
-    "acts_in_an_hour": Column(0.0, _S),
-    "acts_in_hours": Column(),
-    "acts_in_days": Column(),
-    "acts_in_a_month": Column(),
-    "audience": Column(0.15, 0.15),
-    "age": Column(0.0, _S),
-    "idle": Column(),
+    "acts_in_minutes": Column(log=(0.3, 5)),
+    "acts_in_an_hour": Column(0.0, _S, log=(0.3, 5)),
+    "acts_in_hours": Column(log=(0.3, 5)),
+    "acts_in_days": Column(log=(0.3, 5)),
+    "acts_in_a_month": Column(log=(0.3, 5)),
+    "audience": Column(0.15, 0.15, log=(1, 1)),
+    "age": Column(0.0, _S, log=(0.15, 0.1)),
+    "idle": Column(log=(0.15, 6)),
+    # Above a half if it came after the visitor's last act.
+    "new_since_visit": Column(bound=1),
     "traffic": Column(),
 }
 _ALL_TIME = SPANS
+_MINUTES_PER_MS, _LONG_IDLE_MINUTES = 1 / 60_000, 100_000
 
 
 @entry_point
@@ -43,7 +46,7 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
         for span in range(SPANS):
             answered[span] += left[span]
         answered[_ALL_TIME] += 1
-    overall = statistics.overall
+    overall, away = statistics.overall, max(time - trail.times[0], 0)
     traffic = 0.2 * log(1 + overall[ACTS + 1] * shares_left(time - overall[UPDATED_AT])[1]) - 1
     for place, item in enumerate(in_question(work)):
         row, answered = work.table[place], work.tallies[place + 1]
@@ -51,19 +54,18 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
         if item < 0:
             continue
         counts = statistics.counts[item]
-        row[column.age] = 0.15 * log(1 + max(time - (counts[BORN_AT] or time), 0) / 600_000)
-        audience = counts[AUDIENCE] - answered[_ALL_TIME]
+        born_at, audience = counts[BORN_AT] or time, counts[AUDIENCE] - answered[_ALL_TIME]
+        row[column.age], row[column.idle] = max(time - born_at, 0) * _MINUTES_PER_MS, _LONG_IDLE_MINUTES
+        if trail.sizes[LENGTH]:
+            row[column.new_since_visit] = away / (away + max(time - born_at, 0) + 1)
         if audience > 1e-3:
             left = shares_left(time - counts[UPDATED_AT])
             for span in range(SPANS):
-                row[spans[span]] = 0.3 * log(
-                    1 + 5 * max(counts[ACTS + span] * left[span] - answered[span], 0)
-                )
-            row[column.audience] = log(1 + audience)
-            idle_ms = max(time - counts[ACTED_AT], 0)
+                row[at(spans[span])] = max(counts[ACTS + span] * left[span] - answered[span], 0)
+            row[column.audience] = audience
+            row[column.idle] = max(time - counts[ACTED_AT], 0) * _MINUTES_PER_MS
             if answered[_ALL_TIME]:  # the time of the act before is gone: take the usual gap
-                idle_ms = max(time - counts[BORN_AT], 0) / (audience + 1)
-            row[column.idle] = 0.15 * log(1 + idle_ms / 10_000) - 2
+                row[column.idle] = row[column.age] / (audience + 1)
 
 
 SIGNAL = Signal("popularity", COLUMNS, fill)

@@ -6,8 +6,15 @@ from stream_hucb.kernels.jit import entry_point
 from stream_hucb.policies.fused.columns import Column, Places, Signal
 from stream_hucb.policies.fused.workspace import Known, Workspace, in_question, now
 
-COLUMNS = {"pause": Column(), "just_now": Column(), "history_length": Column(), "repeat_share": Column()}
-_LATEST = 50
+COLUMNS = {
+    "pause": Column(),
+    "just_now": Column(),
+    "last_gap": Column(),
+    "visit_length": Column(),
+    "history_length": Column(),
+    "repeat_share": Column(),
+}
+_LATEST, _VISIT_GAP_MS = 50, 1_800_000
 
 
 @entry_point
@@ -21,10 +28,15 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
         repeats, trail.marks[item] = repeats + trail.marks[item], 1
     for item in latest:
         trail.marks[item] = 0
+    steps = 1
+    while steps < len(latest) and trail.times[steps - 1] - trail.times[steps] < _VISIT_GAP_MS:
+        steps += 1
+    gap = 0.2 * log(1 + max(trail.times[0] - trail.times[1], 0) / 10_000) if length > 1 else -1.0
     seconds = max(now(work) - trail.times[0], 0) / 1000
     for place in range(len(in_question(work))):
         row = work.table[place]
         row[column.pause], row[column.just_now] = 0.2 * log(1 + seconds / 10), 1 / (1 + seconds / 600)
+        row[column.last_gap], row[column.visit_length] = gap, 0.5 * log(steps)
         row[column.history_length] = 0.4 * log(1 + length)
         row[column.repeat_share] = 3 * repeats / (len(latest) + 1)
 
