@@ -140,7 +140,8 @@ def close(held: Round, refused: list[Refused]) -> Closed:
     slate = slate_of(held)
     if held.clicks:
         rewards = list(slate.rewards)
-        for click in held.clicks:
+        # Of a click and a dislike, the click is the reward.
+        for click in sorted(held.clicks, key=lambda click: click.reward >= 0):
             if click.item_id in slate.items:
                 rewards[slate.items.index(click.item_id)] = click.reward
             else:

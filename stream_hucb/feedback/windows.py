@@ -165,12 +165,13 @@ class Windows:
         self._opened_at.add(at, key)
 
     def _keep(self, held: Round, click: Clicked) -> bool:
-        """One click an item: the one with the highest reward."""
+        """One click an item, the one with the highest reward; and one dislike, which has a negative one."""
         others = held.clicks
         if others:
-            if any(other.item_id == click.item_id and other.reward >= click.reward for other in others):
+            alike = [o for o in others if o.item_id == click.item_id and (o.reward < 0) == (click.reward < 0)]
+            if alike and alike[0].reward >= click.reward:
                 return False
-            others = tuple(other for other in others if other.item_id != click.item_id)
+            others = tuple(other for other in others if other not in alike)
             if len(others) >= _MOST_PER_WINDOW:
                 self.refused.append(Refused("crowded_window", click))
                 return False
@@ -195,7 +196,7 @@ class Windows:
         clicks = _count(held, held.clicks) if held.clicks else ()
         timestamp = (held.decided or held.shown[0]).timestamp
         if renamed and visitor_before == _NOBODY:
-            earlier_clicks = tuple(click for click in held.clicks if click.item_id in counted)
+            earlier_clicks = tuple(click for click in held.clicks if _mark(click) in counted)
             return Claimed(user_id, session_id, timestamp, items, clicks, earlier, earlier_clicks)
         return Noticed(user_id, session_id, timestamp, items, clicks) if items or clicks or renamed else None
 
@@ -320,13 +321,18 @@ def _items_of(sources: tuple[Decided | Shown, ...]) -> tuple[str, ...]:
     return tuple({item: None for source in sources for item in source.items})
 
 
+def _mark(click: Clicked) -> str:
+    """What `Round.counted` knows it by. A click, a dislike and a reward of 0 are each reported once."""
+    return click.item_id if click.reward > 0 else f"{click.item_id}\0{click.reward < 0}"
+
+
 def _count(held: Round, clicks: tuple[Clicked, ...]) -> tuple[Clicked, ...]:
     """The clicks that count from now on."""
     counting: tuple[Clicked, ...] = ()
     for click in clicks:
         for source in held.sources():
-            if click.item_id in source.items and click.item_id not in held.counted:
-                held.counted += (click.item_id,)
+            if click.item_id in source.items and _mark(click) not in held.counted:
+                held.counted += (_mark(click),)
                 counting += (click,)
     return counting
 

@@ -68,7 +68,6 @@ def test_a_rejection_after_a_click_lasts_until_a_deliberate_act():
     assert left_out(played) == ""
 
 
-@pytest.mark.xfail(strict=True, reason="windows report only the first click on an item")
 def test_a_negative_reward_after_a_click_is_a_rejection():
     events = [impression(1, "a", user_id="u"), click(1, "a", 1), click(1, "a", 2, reward=-1)]
     late = [*events[:2], tick(100), events[2]]
@@ -78,7 +77,6 @@ def test_a_negative_reward_after_a_click_is_a_rejection():
         assert (left_out(played), left_out(played, "v"), len(played.history("u"))) == ("a", "", 2)
 
 
-@pytest.mark.xfail(strict=True, reason="windows report only the first click on an item")
 def test_a_click_counts_after_one_with_no_reward():
     played = shop()
     played.process([impression(1, "a", user_id="u"), click(1, "a", 1, reward=0), click(1, "a", 2)])
