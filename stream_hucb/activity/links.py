@@ -7,7 +7,7 @@ A table fades with each visit to its item, so a busy item follows the news and a
 import numpy as np
 
 from stream_hucb.activity.arrays import ActivityArrays
-from stream_hucb.activity.statistics import LINKED
+from stream_hucb.activity.statistics import LINKED, STARTS, UPDATED_AT, VISIT_GAP_MS, count
 from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import inlined, kernel
 from stream_hucb.kernels.knob import knob
@@ -55,7 +55,7 @@ def _add(activity: ActivityArrays, item: int, other: int, after: float, before: 
 
 @kernel
 def link_act(activity: ActivityArrays, visitor: int, index: int, weight: float) -> None:
-    """Link the act at this index of the visitor's history with those around it."""
+    """Link the act at this index with those around it. If none came just before, it starts a visit."""
     acts, links = activity.acts, activity.links
     item, time = acts.keys[index], acts.records[index]["time"]
     start, end = extent(links, item)
@@ -67,6 +67,8 @@ def link_act(activity: ActivityArrays, visitor: int, index: int, weight: float) 
     counts = activity.items.counts[item]
     counts[LINKED] = counts[LINKED] * _KEPT + weight
     start, end = extent(acts, visitor)
+    if index == start or time - acts.records[index - 1]["time"] > VISIT_GAP_MS:
+        count(activity.items, item, STARTS, weight, min(time, int(counts[UPDATED_AT])))
     for other in range(max(start, index - MOST_TIED), min(end, index + MOST_TIED + 1)):
         act = acts.records[other]
         onward, back = link_weights(max(abs(index - other), 1), act["time"] == time)

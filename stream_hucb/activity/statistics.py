@@ -30,8 +30,11 @@ ACTS, SHOWS, CLICKS = 0, SPANS, 2 * SPANS
     TAUGHT_AT,
     # For an item: visits, fading as its links do. For all items together: acts that were not clicks.
     LINKED,
-    COLUMNS,
+    # Acts that began a visit, at each half-life, as of UPDATED_AT.
+    STARTS,
 ) = range(3 * SPANS, 3 * SPANS + 10)
+COLUMNS = STARTS + SPANS
+VISIT_GAP_MS = 1_800_000
 ORGANIC = LINKED
 
 # The half-lives by which the leading items are listed.
@@ -98,6 +101,7 @@ def _add_to(counts: Floats, first: int, weight: float, time: int) -> None:
             counts[ACTS + span] *= left[span]
             counts[SHOWS + span] *= left[span]
             counts[CLICKS + span] *= left[span]
+            counts[STARTS + span] *= left[span]
             counts[first + span] += weight
     else:
         for span in range(SPANS):
@@ -106,7 +110,7 @@ def _add_to(counts: Floats, first: int, weight: float, time: int) -> None:
 
 @kernel
 def count(items: ItemArrays, item: int, first: int, weight: float, time: int) -> None:
-    """Add to the item's ACTS, SHOWS or CLICKS."""
+    """Add to the item's ACTS, SHOWS, CLICKS or STARTS."""
     for counts in (items.counts[item], items.overall):
         _add_to(counts, first, weight, time)
         counts[BORN_AT] = min(counts[BORN_AT] or time, time)

@@ -129,8 +129,9 @@ def test_anonymous_visitors_among_known_users_get_good_items_rather_than_uncerta
 
 def test_new_items_tie_whether_or_not_they_have_a_row():
     driver = fused(meta_paths=PATHS, feature_dimensions=2)
-    driver.processor.process([node("item:announced"), node("user:u", features=[1, 2])])
+    driver.processor.process([node("user:u", features=[1, 2])])
     driver.teach("u", ["a"], ["a"], context={"page": "home"})
+    driver.processor.process([node("item:announced")])
     assert len(set(driver.scores("u", ["announced", "x", "y"], context={"page": "home"}).values())) == 1
 
 
@@ -236,10 +237,9 @@ def test_a_lower_slot_teaches_less_when_positions_are_discounted():
     def gain(discount):
         driver = fused(position_discount=discount)
         driver.teach(None, "a", "a", positions=[3])
-        scores = driver.scores(None, "ab")
-        return scores["a"] - scores["b"]
+        return driver.processor._state.model.policy.state()["effects"]["arrays"]["items"][0, 0]
 
-    assert gain(0.3) < gain(1.0) / 2
+    assert 0 < gain(0.3) < gain(1.0) / 2
 
 
 def test_a_slate_teaches_the_same_from_its_notes_as_without_them():

@@ -1,4 +1,4 @@
-"""`fused` with default settings on traffic that comes in order: trends, sequences, and visitors who overdo it."""
+"""`fused` with default settings on traffic in order: trends, sequences, and visitors who overdo it."""
 
 from collections import Counter
 
@@ -57,7 +57,11 @@ def test_the_highest_mean_wins_however_seldom_it_pays(jackpot, best):
 
 @pytest.mark.parametrize("scale", [1, 500])
 def test_a_lone_feature_is_ranked_by(scale):
-    played, rng, ranks = Processor(Config().changed({"policy.feature_dimensions": 1})), np.random.default_rng(0), []
+    played, rng, ranks = (
+        Processor(Config().changed({"policy.feature_dimensions": 1})),
+        np.random.default_rng(0),
+        [],
+    )
     for n in range(2500):
         chances = {str(item): rng.uniform(0.01, 0.5) for item in rng.choice(500, 10, replace=False)}
         features = {item: [scale * chance] for item, chance in chances.items()}
@@ -79,7 +83,14 @@ def test_a_favourite_that_stops_being_clicked_is_soon_dropped():
     rates = {"favourite": 0.3} | {str(n): 0.1 for n in range(9)}
     for n in range(12_000):
         rates["favourite"] = 0.3 if n < 8000 else 0
-        [item], _ = play(played, n, int(rng.integers(2000)), n, lambda item: rng.random() < rates[item], candidates=list(rates))
+        [item], _ = play(
+            played,
+            n,
+            int(rng.integers(2000)),
+            n,
+            lambda item: rng.random() < rates[item],
+            candidates=list(rates),
+        )
         shows[item, n // 4000] += 1
     assert shows["favourite", 1] > 3000
     assert shows["favourite", 2] <= 1200
@@ -87,7 +98,7 @@ def test_a_favourite_that_stops_being_clicked_is_soon_dropped():
 
 def test_it_keeps_up_with_stories_whose_appeal_fades():
     played, rng, born, appeal = Processor(), np.random.default_rng(0), {}, {}
-    ours, newest, best = [], [], []
+    ours, newest = [], []
 
     def chance(story):
         return appeal[story] * 0.5 ** ((seconds - born[story]) / 14_400)
@@ -97,26 +108,36 @@ def test_it_keeps_up_with_stories_whose_appeal_fades():
             story = f"s{seconds}"
             born[story], appeal[story] = seconds, rng.uniform(0.02, 0.3)
             played.process([node(f"item:{story}", seconds)])
-        [item], _ = play(played, seconds, int(rng.integers(3000)), seconds, lambda item: rng.random() < chance(item))
+        [item], _ = play(
+            played, seconds, int(rng.integers(3000)), seconds, lambda item: rng.random() < chance(item)
+        )
         ours.append(chance(item))
         newest.append(chance(story))
-    assert np.mean(ours[len(ours) // 3 :]) > 0.19 > np.mean(newest) + 0.02, (np.mean(ours[len(ours) // 3 :]), best)
+    assert np.mean(ours[len(ours) // 3 :]) > 0.19 > np.mean(newest) + 0.02
 
 
 def test_what_comes_next_is_learned_from_interactions_alone():
     played, rng = Processor(), np.random.default_rng(0)
     for user in range(600):
         first = int(rng.integers(300))
-        played.process([tick(100 * user), *(interaction(user, (first + 7 * n) % 300, 100 * user + n) for n in range(4))])
+        played.process(
+            [tick(100 * user), *(interaction(user, (first + 7 * n) % 300, 100 * user + n) for n in range(4))]
+        )
     played.process([interaction("new", 14, 60_000)])
     decision = played.choose(request("why", "new", explain=True))
     assert decision.items == ["21"]
-    assert max(decision.reasons[0], key=decision.reasons[0].get) in ("user>item>next>item", "user>item>user>item")
+    assert max(decision.reasons[0], key=decision.reasons[0].get) in (
+        "user>item>next>item",
+        "user>item>user>item",
+    )
     assert sum(decision.reasons[0].values()) == pytest.approx(decision.scores[0], abs=1e-3)
 
 
 def test_a_shortlist_is_steady_and_holds_the_best_items():
-    played, rng = Processor(Config().changed({"policy.meta_paths": ["user>item>tag>item"]})), np.random.default_rng(0)
+    played, rng = (
+        Processor(Config().changed({"policy.meta_paths": ["user>item>tag>item"]})),
+        np.random.default_rng(0),
+    )
     everything = [str(item) for item in range(3000)]
     played.process(edge(f"item:{item}", f"tag:{item % 30}") for item in range(3000))
     popularity = 1 / np.arange(5, 105)

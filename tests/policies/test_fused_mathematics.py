@@ -98,7 +98,9 @@ def test_trend_and_sequence_are_what_the_acts_add_up_to():
         seconds = np.sort(rng.choice(50_000, 6, replace=False))
         acts += zip(seconds.tolist(), [user] * 6, rng.choice(ITEMS, 6, replace=False).tolist(), strict=True)
     acts.sort()
-    policy = policy_over([event("interaction", at - 50_000, user_id=user, item_id=item) for at, user, item in acts])
+    policy = policy_over(
+        [event("interaction", at - 50_000, user_id=user, item_id=item) for at, user, item in acts]
+    )
     found = evidence_of(policy, 0, range(ITEMS))
 
     after, histories = np.zeros((ITEMS, ITEMS)), [[] for _ in range(USERS)]
@@ -108,7 +110,11 @@ def test_trend_and_sequence_are_what_the_acts_add_up_to():
             after[earlier, item] += 1 / steps
         histories[user].append(item)
     seconds, _, items = np.transpose(acts)
-    for name, half_life in {"acts_in_an_hour": 5400, "acts_in_hours": 43_200, "acts_in_days": 345_600}.items():
+    for name, half_life in {
+        "acts_in_an_hour": 5400,
+        "acts_in_hours": 43_200,
+        "acts_in_days": 345_600,
+    }.items():
         faded = np.bincount(items, 0.5 ** ((50_000 - seconds) / half_life), ITEMS)
         assert found[name] == pytest.approx(0.3 * np.log1p(5 * faded), abs=2e-4), name
     assert found["after_last"] == pytest.approx(0.5 * np.log1p(3 * after[histories[0][-1]]), abs=2e-4)
@@ -183,7 +189,9 @@ def test_one_lesson_repeated_keeps_the_variance_between_zero_and_the_priors(half
     notes = policy.notes([0]) * 100
     for number in range(2000):
         rewards = (1.0, 0.0, 0.0, 0.0) * 25
-        policy.learn(Lesson(0, [0] * 100, rewards, (1,) * 100, 1000 * number, 0, notes=notes, says=[1.0] * 100))
+        policy.learn(
+            Lesson(0, [0] * 100, rewards, (1,) * 100, 1000 * number, 0, notes=notes, says=[1.0] * 100)
+        )
     variances = np.linalg.eigvalsh(policy.state()["learner"]["covariance"])
     assert 0 < variances.min() <= variances.max() < 1 + 1e-6
 

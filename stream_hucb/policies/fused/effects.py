@@ -189,7 +189,7 @@ def column_effect(effects: EffectArrays, features: Singles, length: float, step:
 
 @kernel
 def sum_slopes(effects: EffectArrays, terms: Terms) -> None:
-    """Add up the slopes of `feature_effect` and `column_effect` once, for `read_slopes` to use on each item."""
+    """Add up the slopes of `feature_effect` and `column_effect` once, for `read_slopes` to use."""
     length, summed = len(effects.columns), effects.summed
     for index in range(length):
         slope, spread = _visit(effects.slopes[index], effects.priors[FEATURE], 1.0, READ_ONLY)

@@ -55,7 +55,7 @@ from stream_hucb.policies.ridge import absorb, forget, prior_block, variance
 
 # What a signal is worth changes as clicks accumulate, so each lesson gives back this share of the prior.
 _DRIFT = knob("thetadrift", 1e-6)
-_SEQUEL_RATE, _RESIDUAL_RATE = knob("rateA", 0.05), knob("rateB", 0.02)
+_SEQUEL_RATE, _RESIDUAL_RATE = knob("rateA", 0.07), knob("rateB", 0.02)
 _LEAST_CURVATURE = 1e-5
 _NEWTON_STEPS = 4
 _MOST_RADIUS = 1.1
@@ -153,7 +153,7 @@ def _terms(known: Known, work: Workspace, user: int, context: Terms) -> Terms:
 
 @kernel
 def _believe_all(model: LearnerArrays, work: Workspace, count: int) -> None:
-    """The same for the first `count` places, into `beliefs`, from a copy of the belief in single precision."""
+    """The same for the first `count` places, into `beliefs`, in single precision."""
     size, copy = len(model.counting), model.copy
     for row in range(size + 1):
         scale = model.spreads[row] if row < size else 1.0

@@ -17,7 +17,7 @@ from stream_hucb.kernels.store import zeros
 from stream_hucb.kernels.vectors import ROWS, WIDTH, dot, multiply, raise_to
 from stream_hucb.policies.fused.workspace import Workspace, in_question
 
-_FIRST_SQUARES, _FIRST_SCALE = np.float32(knob("acc", 1.0)), knob("init", 0.25)
+_FIRST_SQUARES, _FIRST_SCALE = np.float32(knob("acc", 1.0)), knob("init", 0.2)
 # Adagrad's sums lose this share at each step, so that a network never stops following a change.
 _FORGOTTEN = np.float32(knob("forgot", 2e-5))
 # A softmax says nothing of the level of its inputs. This much of a Poisson loss makes them log-chances.

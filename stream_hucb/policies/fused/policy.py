@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from stream_hucb.activity.activity import Activity
+from stream_hucb.activity.statistics import AUDIENCE, BORN_AT
 from stream_hucb.config import Config
 from stream_hucb.config.meta_paths import ITEM as ITEM_TYPE
 from stream_hucb.graph.graph import Graph
@@ -50,7 +51,7 @@ _SAMPLED_USERS, _SAMPLED_ITEMS = 32, 128
 _ALL_TEACH, _LEAST_CHANCE = knob("allteach", 200_000), 1 / 64
 # Interactions tell of an item with no need to show it, so they take the place of this share of the optimism.
 _SPARED_OPTIMISM = knob("spared", 0.7)
-_KEYS = 2**32
+_KEYS, _MOMENT_MS = 2**32, 1000
 
 
 class Fused(BuiltInPolicy):
@@ -149,7 +150,10 @@ class Fused(BuiltInPolicy):
         store = self._vectors
         learned = store.data.acts.item(0)
         if learned < _ALL_TEACH or key % _KEYS < _KEYS * max(_ALL_TEACH / learned, _LEAST_CHANCE):
-            self._gather(shortlist())
+            query, counts = shortlist(), self.activity.statistics.data.counts[item]
+            if not counts[AUDIENCE] and not 0 < counts[BORN_AT] < query.time - _MOMENT_MS:
+                query.items = query.items[query.items != item]  # it is known only through this very act
+            self._gather(query)
             network.learn_next(self._learner.sequel, self._work, self._model.priors, item)
         vectors.make_room(store, len(self.graph.items))
         vectors.learn_act(store.pinned, self.activity.arrays, user, item, key)

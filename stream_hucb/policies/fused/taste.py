@@ -1,8 +1,8 @@
 """A visitor's taste: a bounded sample of items that speak for them, each with a weight in several channels.
 
 OWN has their acts, RECENT the latest few and LAST the latest. SHOWN has what they were shown, and SURPRISES
-the same by how far the rewards were from what was expected. Each later channel has the acts of one circle: the neighbours
-along a user-centric path, and the closest neighbours of those.
+the same by how far the rewards were from what was expected. Each later channel has the acts of one circle:
+the neighbours along a user-centric path and, for a new user, the closest neighbours of those.
 """
 
 from typing import NamedTuple

@@ -2,7 +2,8 @@
 
 A history is the weighted sum of its items' input vectors, and an item's fit is the product of that with its
 output vector. They learn by a softmax against items that others chose at about the same time, so a fit says
-what popularity does not. Each new act also replays a few earlier ones.
+what popularity does not. An act is learned only once the visitor has moved on, or when it is replayed, as
+a few are for each new one: learned at once, it would give away the slate that led to it.
 """
 
 from typing import NamedTuple
@@ -93,16 +94,18 @@ def _step(
 
 
 @kernel
-def _teach(
-    vectors: VectorArrays, activity: ActivityArrays, start: int, end: int, item: int, key: int
-) -> None:
-    """The acts from `start` to before `end` were followed by this item."""
+def _teach(vectors: VectorArrays, activity: ActivityArrays, start: int, end: int, key: int) -> None:
+    """The acts from `start` to before `end` were followed by the one at `end`."""
     acts, chosen, errors, count = activity.acts, vectors.chosen, vectors.errors, 0
     for index in range(end - 1, max(start, end - len(vectors.members)) - 1, -1):
-        vectors.members[count] = member = acts.keys[at(index)]
-        count += int(acts.records[at(index)]["value"] >= 0 and _is_met(vectors, member))
-    if not count or not _is_met(vectors, item):
+        vectors.members[count] = acts.keys[at(index)]
+        count += int(acts.records[at(index)]["value"] >= 0)
+    item = acts.keys[end]
+    if not count or acts.records[end]["value"] < 0:
         return
+    _meet(vectors, item, key)
+    for member in vectors.members[:count]:
+        _meet(vectors, member, key)
     chosen[0] = item
     for rival in range(1, len(chosen)):
         chosen[rival] = vectors.nearby[scramble(key, rival) % min(vectors.acts[0], _NEARBY)]
@@ -143,25 +146,29 @@ def _is_met(vectors: VectorArrays, item: int) -> bool:
     return bool(item < len(vectors.squares) and vectors.squares[at(item), 0, 0] > 0)
 
 
+@inlined
+def _meet(vectors: VectorArrays, item: int, key: int) -> None:
+    if not _is_met(vectors, item):
+        vectors.squares[item] = _FIRST_SQUARES
+        for index in range(MODELS * SIZE):
+            value = _FIRST_SCALE * np.sqrt(3) * (2 * uniform(key + item, -1 - index) - 1)
+            vectors.inputs[item, index // SIZE, index % SIZE] = value
+            vectors.outputs[item, index // SIZE, index % SIZE] = value
+
+
 @entry_point
 def learn_act(vectors: VectorArrays, activity: ActivityArrays, visitor: int, item: int, key: int) -> None:
     """The visitor's next act, which is not yet in their history, is on this item."""
-    if not _is_met(vectors, item):
-        vectors.squares[item] = _FIRST_SQUARES
-        for model in range(MODELS):
-            for index in range(SIZE):
-                value = _FIRST_SCALE * np.sqrt(3) * (2 * uniform(key, -1 - model * SIZE - index) - 1)
-                vectors.inputs[item, model, index] = vectors.outputs[item, model, index] = value
     learned = vectors.acts[0]
     vectors.nearby[learned % _NEARBY], vectors.visitors[learned % _REMEMBERED] = item, visitor
     vectors.acts[0] += 1
     start, end = extent(activity.acts, visitor)
-    _teach(vectors, activity, start, end, item, key)
-    for replay in range(_REPLAYS):
-        key = scramble(key, 0)
-        other = vectors.visitors[key % min(learned + 1, _REMEMBERED)]
-        start, end = extent(activity.acts, other) if other >= 0 else (0, 0)
+    for replay in range(1 + _REPLAYS):
+        index = end - 1
+        if replay:
+            key = scramble(key, 0)
+            other = vectors.visitors[key % min(learned + 1, _REMEMBERED)]
+            start, end = extent(activity.acts, other) if other >= 0 else (0, 0)
+            index = start + 1 + scramble(key, -1) % max(end - start - 1, 1)
         if end - start > 1:
-            index = start + 1 + scramble(key, -1 - replay) % (end - start - 1)
-            if activity.acts.records[index]["value"] >= 0:
-                _teach(vectors, activity, start, index, activity.acts.keys[index], key)
+            _teach(vectors, activity, start, index, key >> 1)

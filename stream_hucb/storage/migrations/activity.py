@@ -16,7 +16,7 @@ from stream_hucb.storage.migrations.windows import open_clicks
 
 _EDGE, _MOST_VISITS, _RING = 2, 112, 256
 _HALF_LIVES_MS = 32 * 86_400_000 / 8.0 ** np.arange(4, -1, -1)
-_UPDATED_AT, _ACTED_AT, _BORN_AT, _AUDIENCE, _TAUGHT, _REWARD, _SUCCESSES, _TAUGHT_AT, _, _COLUMNS = range(
+_UPDATED_AT, _ACTED_AT, _BORN_AT, _AUDIENCE, _TAUGHT, _REWARD, _SUCCESSES, _TAUGHT_AT, _, _STARTS = range(
     15, 25
 )
 
@@ -139,7 +139,7 @@ def _shows(
 def _statistics(
     model: Mapping[str, Any], kind: str, edges: UserItemEdges, items: int, now: int
 ) -> dict[str, Any]:
-    counts = np.zeros((items, _COLUMNS))
+    counts = np.zeros((items, _STARTS + len(_HALF_LIVES_MS)))
     for span, half_life_ms in enumerate(_HALF_LIVES_MS):
         counts[:, span] = np.bincount(edges.items, np.exp2((edges.times - now) / half_life_ms), items)
     # The shortlist counted anonymous clicks too, as a logarithm that grew by 1 in 50,000 clicks.

@@ -9,6 +9,7 @@ from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import entry_point
 from stream_hucb.kernels.knob import knob
 from stream_hucb.policies.fused.columns import Column, Places, Signal
+from stream_hucb.policies.fused.taste import OWN, SHOWN
 from stream_hucb.policies.fused.workspace import Known, Workspace, in_question, now, visitor
 
 COLUMNS = {
@@ -16,6 +17,8 @@ COLUMNS = {
     "had_it_last": Column(bound=1),
     "steps_since": Column(0.0, knob("stepspread", 0.5)),
     "time_since": Column(log=(0.15, 0.1)),
+    "dwell": Column(log=(0.2, 0.1)),
+    "had_it_first": Column(bound=1),
     "had_it_now": Column(bound=1),
     "times_had": Column(log=(0.7, 1)),
     # By an act of another kind than a view or a click, such as a purchase.
@@ -38,15 +41,17 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
         if place:
             row, seconds = work.table[place - 1], max(time - trail.times[step], 0) / 1000
             row[column.had_it], row[column.had_it_last] = trail.weights[step], step == 0
-            row[column.steps_since] = 1.5 / np.sqrt(1 + step)
+            row[column.steps_since] = trail.weights[step] * 1.5 / np.sqrt(1 + step)
             row[column.time_since] = seconds
+            row[column.dwell] = max(trail.times[step - 1] - trail.times[step], 0) / 1000 if step else seconds
+            row[column.had_it_first] = step == trail.sizes[LENGTH] - 1
             row[column.had_it_now] = trail.times[step] == trail.times[0] and seconds < 1
             row[column.times_had] += 1
             row[column.committed] = max(row[column.committed], trail.kinds[step] > EDGE)
     start, end = latest_shows(activity, visitor(work))
-    overall = activity.items.overall
+    overall, totals = activity.items.overall, work.taste.totals
     usual = (overall[CLICKS + SPANS - 1] + 1) / (overall[SHOWS + SPANS - 1] + 10)
-    readiness = (min(trail.sizes[LENGTH], end - start) + 2) / (usual * (end - start) + 2) - 1
+    readiness = (min(totals[OWN], totals[SHOWN]) + 2) / (usual * totals[SHOWN] + 2) - 1
     for place in range(len(in_question(work))):
         work.table[place, column.readiness] = readiness
     for index in range(at(start), at(end)):
@@ -58,7 +63,7 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
             row[column.affinity] = left * show["surprise"] / (1 + left * show["doubt"] / 2)
             row[column.skipped] = left * show["skips"] / (left * show["skips"] + 0.5)
             row[column.times_shown] = left * show["count"]
-            row[column.just_shown] = 1 / (1 + max(time - then, 0) / 600_000)
+            row[column.just_shown] = left / (1 + max(time - then, 0) / 600_000)
 
 
 SIGNAL = Signal("repeats", COLUMNS, fill)

@@ -1,5 +1,6 @@
 """How the item does when it is shown: its clicks over an average item's, lately and in all."""
 
+from stream_hucb.activity.shows import freshness
 from stream_hucb.activity.statistics import (
     CLICKS,
     SHOWS,
@@ -57,8 +58,12 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
             row[column.rate] = (earned + 1) / (shown * mean + 1) - 1
         if counts[SHOWS + 3]:
             left = shares_left(time - counts[UPDATED_AT])
+            kept = freshness(known.activity, int(counts[UPDATED_AT]), time)
             for number, span in enumerate(_SPANS):
-                clicks, shows = left[span] * counts[CLICKS + span], left[span] * counts[SHOWS + span]
+                clicks, shows = (
+                    kept * left[span] * counts[CLICKS + span],
+                    kept * left[span] * counts[SHOWS + span],
+                )
                 row[lately[number]] = (clicks + _PRIOR) / (
                     max(shows - clicks, 0) * usual[number] + _PRIOR
                 ) - 1

@@ -1,7 +1,18 @@
 """What is happening now: the item's acts at each half-life, its age, and the time since its last act."""
 
 from stream_hucb.activity.arrays import LATER, LENGTH
-from stream_hucb.activity.statistics import ACTED_AT, ACTS, AUDIENCE, BORN_AT, SPANS, UPDATED_AT, shares_left
+from stream_hucb.activity.shows import freshness
+from stream_hucb.activity.statistics import (
+    ACTED_AT,
+    ACTS,
+    AUDIENCE,
+    BORN_AT,
+    SPANS,
+    STARTS,
+    UPDATED_AT,
+    VISIT_GAP_MS,
+    shares_left,
+)
 from stream_hucb.kernels.arithmetic import at, log
 from stream_hucb.kernels.jit import entry_point
 from stream_hucb.kernels.knob import knob
@@ -15,6 +26,10 @@ COLUMNS = {
     "acts_in_hours": Column(log=(0.3, 5)),
     "acts_in_days": Column(log=(0.3, 5)),
     "acts_in_a_month": Column(log=(0.3, 5)),
+    # Acts that began a visit: people come in by other items than they go on to.
+    "starts_in_an_hour": Column(log=(0.3, 5)),
+    "starts_in_hours": Column(log=(0.3, 5)),
+    "starts_in_a_month": Column(log=(0.3, 5)),
     "audience": Column(0.15, 0.15, log=(1, 1)),
     "age": Column(0.0, _S, log=(0.15, 0.1)),
     "idle": Column(log=(0.15, 6)),
@@ -47,25 +62,32 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
             answered[span] += left[span]
         answered[_ALL_TIME] += 1
     overall, away = statistics.overall, max(time - trail.times[0], 0)
+    starts = ((column.starts_in_an_hour, 1), (column.starts_in_hours, 2), (column.starts_in_a_month, 4))
+    began = not trail.sizes[LENGTH] or away > VISIT_GAP_MS
     traffic = 0.2 * log(1 + overall[ACTS + 1] * shares_left(time - overall[UPDATED_AT])[1]) - 1
     for place, item in enumerate(in_question(work)):
         row, answered = work.table[place], work.tallies[place + 1]
         row[column.traffic] = traffic
-        if item < 0:
-            continue
-        counts = statistics.counts[item]
-        born_at, audience = counts[BORN_AT] or time, counts[AUDIENCE] - answered[_ALL_TIME]
+        counts = statistics.counts[item] if item >= 0 else overall
+        born_at = (counts[BORN_AT] or time) if item >= 0 else time
         row[column.age], row[column.idle] = max(time - born_at, 0) * _MINUTES_PER_MS, _LONG_IDLE_MINUTES
         if trail.sizes[LENGTH]:
-            row[column.new_since_visit] = away / (away + max(time - born_at, 0) + 1)
-        if audience > 1e-3:
-            left = shares_left(time - counts[UPDATED_AT])
-            for span in range(SPANS):
-                row[at(spans[span])] = max(counts[ACTS + span] * left[span] - answered[span], 0)
-            row[column.audience] = audience
-            row[column.idle] = max(time - counts[ACTED_AT], 0) * _MINUTES_PER_MS
-            if answered[_ALL_TIME]:  # the time of the act before is gone: take the usual gap
-                row[column.idle] = row[column.age] / (audience + 1)
+            row[column.new_since_visit] = away / (away + max(time - born_at, 0) + 60_000)
+        audience = counts[AUDIENCE] - answered[_ALL_TIME]
+        if item < 0 or audience < 1e-3:
+            continue
+        left, kept = (
+            shares_left(time - counts[UPDATED_AT]),
+            freshness(known.activity, int(counts[ACTED_AT]), time),
+        )
+        for span in range(SPANS):
+            row[at(spans[span])] = kept * max(counts[ACTS + span] * left[span] - answered[span], 0)
+        for target, span in starts:
+            row[at(target)] = kept * max(counts[STARTS + span] * left[span] - began * answered[span], 0)
+        row[column.audience] = kept * audience
+        row[column.idle] = max(time - counts[ACTED_AT], 0) * _MINUTES_PER_MS
+        if answered[_ALL_TIME]:  # the time of the act before is gone: take the usual gap
+            row[column.idle] = row[column.age] / (audience + 1)
 
 
 SIGNAL = Signal("popularity", COLUMNS, fill)

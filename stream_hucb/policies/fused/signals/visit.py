@@ -1,6 +1,7 @@
 """The visit: the same for every item, so it counts only by changing how the network weighs other signals."""
 
 from stream_hucb.activity.arrays import LENGTH
+from stream_hucb.activity.statistics import VISIT_GAP_MS
 from stream_hucb.kernels.arithmetic import log
 from stream_hucb.kernels.jit import entry_point
 from stream_hucb.policies.fused.columns import Column, Places, Signal
@@ -14,7 +15,7 @@ COLUMNS = {
     "history_length": Column(),
     "repeat_share": Column(),
 }
-_LATEST, _VISIT_GAP_MS = 50, 1_800_000
+_LATEST = 50
 
 
 @entry_point
@@ -29,7 +30,7 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
     for item in latest:
         trail.marks[item] = 0
     steps = 1
-    while steps < len(latest) and trail.times[steps - 1] - trail.times[steps] < _VISIT_GAP_MS:
+    while steps < len(latest) and trail.times[steps - 1] - trail.times[steps] < VISIT_GAP_MS:
         steps += 1
     gap = 0.2 * log(1 + max(trail.times[0] - trail.times[1], 0) / 10_000) if length > 1 else -1.0
     seconds = max(now(work) - trail.times[0], 0) / 1000
