@@ -47,7 +47,7 @@ def test_scores_follow_the_equations(objective, click_model):
         driver.teach(visitor, slate, slate[clicks])
         stops = np.flatnonzero(clicks)[-1:] if objective == "disjunctive" else np.flatnonzero(~clicks)[:1]
         for k in range(stops[0] + 1 if len(stops) and click_model == "cascade" else 3):
-            context = x(user, slate[k])
+            context = X[ITEMS.index(slate[k])]  # no slot's rate holds the rewards of those above it
             V += discount ** (2 * k) * np.outer(context, context)
             b += discount ** (2 * k) * clicks[k] * context
             seen[slate[k]].append(float(clicks[k]))

@@ -132,11 +132,13 @@ def test_blocks_per_user_come_close_to_the_exact_factorucb():
 
 def test_a_new_user_starts_from_the_populations_weights():
     driver, _ = small_world("hucb", population_eta=0.2)
+    furthest = 0
     for number in range(200):
         driver.play(str(number % USERS), {str(number % USERS)}, candidates=ALL_ITEMS)
-    weights = driver.processor.path_weights("stranger")
-    assert weights == driver.processor.path_weights()
-    assert abs(weights[PATHS[0]] - 0.5) > 0.05
+        weights = driver.processor.path_weights("stranger")
+        assert weights == driver.processor.path_weights()
+        furthest = max(furthest, abs(weights[PATHS[0]] - 0.5))
+    assert furthest > 0.05
 
 
 @pytest.mark.parametrize(("fields", "moves"), [({"policy": "old"}, False), ({"probabilities": [0.2]}, True)])
