@@ -201,4 +201,4 @@ def test_schemathesis_finds_no_server_error_and_no_undescribed_answer(server, tm
         [*command, *options], cwd=tmp_path, capture_output=True, text=True, env=os.environ | {"no_proxy": "*"}
     )
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "Tested: 6" in result.stdout
+    assert "Tested: 9" in result.stdout
