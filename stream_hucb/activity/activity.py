@@ -156,8 +156,7 @@ class Activity:
 
     @property
     def organic_share(self) -> float:
-        """The share of all acts that came as interactions or edges, and not only as clicks on slates."""
-        return float(min(self._overall.item(ORGANIC) / (self._overall.item(AUDIENCE) + 20), 1.0))
+        return statistics.organic_share(self._overall)
 
     def last_acted(self, visitor: int) -> int:
         """The timestamp of the visitor's latest act, or -1."""

@@ -44,6 +44,7 @@ LEADERS, NEWEST = 256, 64
 # What `say` is asked about.
 ACTING, SEEING, TEACHING = range(3)
 _PEERS = 31
+_PRIOR_SHOWS = 2.0
 _FREE_REPEATS = knob("free", 1.5)
 
 
@@ -177,7 +178,10 @@ def count_taught(items: ItemArrays, item: int, reward: float, weight: float, tim
         counts[TAUGHT_AT] = time
 
 
-_PRIOR_SHOWS = 2.0
+@inlined
+def organic_share(overall: Floats) -> float:
+    """The share of all acts that came as interactions or edges, and not only as clicks on slates."""
+    return float(min(overall[ORGANIC] / (overall[AUDIENCE] + 20), 1.0))
 
 
 @inlined

@@ -6,6 +6,7 @@ a call from Python cost a fraction of a microsecond.
 
 import inspect
 import logging
+import time
 from collections.abc import Callable, Iterator
 from functools import cache, wraps
 from pathlib import Path
@@ -27,6 +28,7 @@ Flags = NDArray[np.uint8]
 Records = NDArray[Any]  # of a structured dtype
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_PROGRESS_SECONDS = 5
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 _COMPILING = "Compiling for this machine. It happens once, and takes up to a minute."
 _COMPILING_UNCACHED = "Compiling, for up to a minute. A writable NUMBA_CACHE_DIR would keep the result."
@@ -78,24 +80,32 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         dispatcher.enable_caching()
     except RuntimeError:  # the install and the home folder are both read-only
         notice = _COMPILING_UNCACHED
-    with event.install_listener("numba:compile", _Announcer(notice)):
+    with event.install_listener("numba:compile", _Progress(notice)):
         return dispatcher.compile(signature)
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
+class _Progress(event.Listener):  # type: ignore[misc]
+    """Says once that compiling has begun, and now and then how far it has come."""
+
+    kernels, said_at, said = 0, 0.0, ""
+
     def __init__(self, notice: str) -> None:
-        self._notice = notice
+        self._notice, self._counted = notice, False
 
     def on_start(self, _: object) -> None:
-        _announce(self._notice)
+        if self._counted:
+            return
+        self._counted, now, log = True, time.monotonic(), logging.getLogger(__name__)
+        if _Progress.said != self._notice:
+            _Progress.said, _Progress.said_at = self._notice, now
+            log.info(self._notice)
+        elif now > _Progress.said_at + _PROGRESS_SECONDS:
+            _Progress.said_at = now
+            log.info("Compiled %d routines so far.", _Progress.kernels)
+        _Progress.kernels += 1
 
     def on_end(self, _: object) -> None:
         pass
-
-
-@cache
-def _announce(notice: str) -> None:
-    logging.getLogger(__name__).info(notice)
 
 
 def fingerprint(function: Callable[..., Any]) -> str:

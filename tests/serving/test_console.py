@@ -144,9 +144,7 @@ def test_the_demo_shop_beats_best_sellers(browser):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=ROOT) as demo:
         try:
             browser.open(next(line for line in demo.stdout if "console" in line).split()[-1])
-            until(
-                lambda: "personal is better than best sellers" in "".join(browser.texts("#verdict")), 120
-            )
+            until(lambda: "personal is better than best sellers" in "".join(browser.texts("#verdict")), 120)
             assert len(browser.texts("#variants tr")) == 2
             browser.sees("#lift-chart .band")
             assert sorted(browser.texts("#surfaces th")) == ["home", "offers", "product"]

@@ -121,12 +121,12 @@ def _visit(cell: NDArray[Any], prior: float, value: float, step: Step) -> tuple[
 
 
 @inlined
-def item_effect(effects: EffectArrays, item: int, step: Step) -> tuple[float, float]:
+def item_effect(effects: EffectArrays, prior: float, item: int, step: Step) -> tuple[float, float]:
     if item < 0:
-        return 0.0, effects.priors[ITEM]
+        return 0.0, prior
     if step.precision:
         effects.items[item, PRECISION] *= 1 - _ITEM_DRIFT
-    return _visit(effects.items[item], effects.priors[ITEM], 1.0, step)
+    return _visit(effects.items[item], prior, 1.0, step)
 
 
 @inlined

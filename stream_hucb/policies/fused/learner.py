@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_hucb.activity.shows import note_surprise
+from stream_hucb.activity.statistics import organic_share
 from stream_hucb.kernels.jit import Floats, Ints, Singles, entry_point, inlined, kernel
 from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.store import zeros
@@ -59,6 +60,7 @@ _SEQUEL_RATE, _RESIDUAL_RATE = knob("rateA", 0.07), knob("rateB", 0.02)
 _LEAST_CURVATURE = 1e-5
 _NEWTON_STEPS = 4
 _MOST_RADIUS = 1.1
+_TOLD_BY_INTERACTIONS, _MOST_SEQUEL_SHARE = 0.95, knob("mix", 0.5)
 # Terms have wide priors, so as to be learned quickly. Exploring all of that doubt would cost clicks.
 _DOUBT_WITH_TERMS = 0.25
 
@@ -182,6 +184,18 @@ def _context_effects(known: Known, terms: Terms, item: int, step: Step) -> tuple
 
 
 @inlined
+def _left_to_slates(known: Known) -> float:
+    """Interactions tell of an item with no need to show it, which leaves less to explore and to explain."""
+    return 1 - _TOLD_BY_INTERACTIONS * organic_share(known.activity.items.overall)
+
+
+@inlined
+def share_of_sequel(overall: Floats) -> float:
+    """Slates teach only of what was shown, and interactions of all items. A score averages the two."""
+    return _MOST_SEQUEL_SHARE * organic_share(overall)
+
+
+@inlined
 def _radius(totals: Floats, user: int, item_count: int) -> float:
     """Knowing an item is worth more the more often it will be shown.
 
@@ -212,17 +226,23 @@ def score(
     forward(model.residual, work, len(items))
     _believe_all(model, work, len(items))
     terms, effects = _terms(known, work, visitor(work), context), known.effects
-    radius = optimism * _radius(effects.totals, visitor(work), catalogue_size(work))
+    left = _left_to_slates(known)
+    sequel_share = share_of_sequel(known.activity.items.overall)
+    item_prior = effects.priors[ITEM] * left
+    radius = optimism * left * _radius(effects.totals, visitor(work), catalogue_size(work))
     doubt = _DOUBT_WITH_TERMS if len(terms.keys) else 1.0
     sum_slopes(effects, terms)
     for place, item in enumerate(items):
         parts = work.parts[place]
-        parts[ITEM], spread = item_effect(effects, item, READ_ONLY)
+        parts[ITEM], spread = item_effect(effects, item_prior, item, READ_ONLY)
         parts[FEATURE], more = read_slopes(effects, work.features[place], work.lengths[place])
         parts[CONTEXT], most = (
             _context_effects(known, terms, item, READ_ONLY) if len(terms.keys) else (0.0, 0.0)
         )
         mean = work.beliefs[place, 0] + output(model.residual, work, place)
+        if has_sequel:
+            told = dot(model.priors, work.table[place]) + work.table[place, model.next_item]
+            mean += sequel_share * (told - mean)
         for part in parts:
             mean += part
         mean += radius * np.sqrt(max(work.beliefs[place, 1], 0) + doubt * (spread + more + most))
@@ -232,7 +252,7 @@ def score(
 @kernel
 def _all_effects(known: Known, work: Workspace, terms: Terms, item: int, step: Step) -> tuple[float, float]:
     """Their mean and variance for the item in the first place, as they were before the step."""
-    mean, spread = item_effect(known.effects, item, step)
+    mean, spread = item_effect(known.effects, known.effects.priors[ITEM] * _left_to_slates(known), item, step)
     if work.lengths[0] >= 0:
         part, doubt = feature_effect(known.effects, terms, work.features[0], step)
         other, more = column_effect(known.effects, work.features[0], work.lengths[0], step)

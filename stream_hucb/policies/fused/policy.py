@@ -47,10 +47,8 @@ from stream_hucb.policies.fused.workspace import Known, begin, finish, fit_place
 from stream_hucb.policies.ridge import share_to_keep
 
 _SAMPLED_USERS, _SAMPLED_ITEMS = 32, 128
-# Each of the first so many acts teaches the network. Later ones do with a chance that falls to the least.
+# Each of the first so many acts teaches `sequel`. Later ones do with a chance that falls to the least.
 _ALL_TEACH, _LEAST_CHANCE = knob("allteach", 200_000), 1 / 64
-# Interactions tell of an item with no need to show it, so they take the place of this share of the optimism.
-_SPARED_OPTIMISM = knob("spared", 0.7)
 _KEYS, _MOMENT_MS = 2**32, 1000
 
 
@@ -63,6 +61,7 @@ class Fused(BuiltInPolicy):
         self._paths = [path for path in settings.paths if not path.user_centric]
         self._attribute_nodes = [graph.nodes[attribute_type(path)] for path in self._paths]
         self._half_life_ms, self._forgot_at = half_life_ms(config), 0
+        self._sequel_lessons = 0
         self._discount = settings.position_discount
 
         features, arms = settings.feature_dimensions, len(self._paths)
@@ -104,8 +103,7 @@ class Fused(BuiltInPolicy):
     def score(self, query: Query) -> tuple[Floats, Floats]:
         self._gather(query)
         scores, optimism = np.empty((1, len(query.items))), self.config.policy.fused.optimism
-        if has_sequel := self._vectors.rows["acts"] > 0:
-            optimism *= 1 - _SPARED_OPTIMISM * self.activity.organic_share
+        has_sequel = self._vectors.rows["acts"] > 0
         terms = context_terms(query.context) if query.context else NO_TERMS
         learner.score(self._learner, self._known, self._work, terms, has_sequel, optimism, scores)
         return scores, ONE_RANKER
@@ -146,17 +144,18 @@ class Fused(BuiltInPolicy):
                 self.remembers,
             )
 
-    def foresee(self, user: int, item: int, key: int, shortlist: Callable[[], Query]) -> None:
-        store = self._vectors
-        learned = store.data.acts.item(0)
-        if learned < _ALL_TEACH or key % _KEYS < _KEYS * max(_ALL_TEACH / learned, _LEAST_CHANCE):
+    def foresee(self, user: int, item: int, key: int, shortlist: Callable[[], Query] | None) -> None:
+        store, lessons = self._vectors, self._sequel_lessons
+        chance = 1.0 if lessons < _ALL_TEACH else max((_ALL_TEACH / lessons) ** 2, _LEAST_CHANCE)
+        if thorough := shortlist is not None and key % _KEYS < _KEYS * chance:
+            self._sequel_lessons += 1
             query, counts = shortlist(), self.activity.statistics.data.counts[item]
             if not counts[AUDIENCE] and not 0 < counts[BORN_AT] < query.time - _MOMENT_MS:
                 query.items = query.items[query.items != item]  # it is known only through this very act
             self._gather(query)
             network.learn_next(self._learner.sequel, self._work, self._model.priors, item)
         vectors.make_room(store, len(self.graph.items))
-        vectors.learn_act(store.pinned, self.activity.arrays, user, item, key)
+        vectors.learn_act(store.pinned, self.activity.arrays, user, item, key, thorough)
         if self._paths:
             learner.credit(self._known, item, 1.0)
 
@@ -222,6 +221,10 @@ class Fused(BuiltInPolicy):
         added = np.zeros((count, model.columns))
         added[:, :size] = table[:, :size] * weights
         added += network.shares(model.residual, table)
+        share = learner.share_of_sequel(self.activity.statistics.data.overall) * (self._vectors.rows["acts"] > 0)
+        told = table[:, : model.columns] * model.priors[: model.columns]
+        told[:, model.next_item] = table[:, model.next_item]
+        added += share * (told - added)
         # What the sequel network says is credited to the columns that it read.
         said, sequel = added[:, model.next_item].copy(), network.shares(model.sequel, table)
         level = sequel.sum(axis=1)
@@ -259,6 +262,7 @@ class Fused(BuiltInPolicy):
     def state(self) -> dict[str, Any]:
         return {
             "forgot_at": self._forgot_at,
+            "sequel_lessons": self._sequel_lessons,
             "paths": [path.name for path in self._paths],
             "learner": learner.learner_state(self._model, self._layout),
             "sequel": network.network_state(self._model.sequel, self._layout.names),
@@ -292,6 +296,7 @@ class Fused(BuiltInPolicy):
             network.restore_network(self._model.sequel, self._layout.names, state["sequel"])
             network.restore_network(self._model.residual, self._layout.names, state["residual"])
             self._vectors.restore(state["vectors"])
+            self._sequel_lessons = state["sequel_lessons"]
         self.grow()
         for item in range(len(self.graph.items)):
             self.item_changed(item)

@@ -23,11 +23,10 @@ SIZE, MODELS = 32, 2
 # For each model: what an act weighs for each step back, and how many steps it sees.
 STEP_BACK, STEPS = (knob("vb0", 0.7), knob("vb1", 0.97)), (8, knob("vsteps", 48))
 _RIVALS, _REPLAYS = knob("rivals", 16), knob("replays", 3)
-_RATE, _FIRST_SCALE = knob("vrate", 0.1), knob("vinit", 0.1)
+_RATE, _FIRST_SCALE = 0.05, knob("vinit", 0.1)
 _FIRST_SQUARES = knob("vacc", 0.1)
-_SHRINK = knob("vshrink", 0.0)
 # Rivals are drawn from this many latest acts, and replays from the visitors of this many.
-_NEARBY, _REMEMBERED = knob("nearby", 4096), 1 << 17
+_NEARBY, _REMEMBERED = 8192, 1 << 17
 
 
 class VectorArrays(NamedTuple):
@@ -157,13 +156,15 @@ def _meet(vectors: VectorArrays, item: int, key: int) -> None:
 
 
 @entry_point
-def learn_act(vectors: VectorArrays, activity: ActivityArrays, visitor: int, item: int, key: int) -> None:
+def learn_act(
+    vectors: VectorArrays, activity: ActivityArrays, visitor: int, item: int, key: int, replays: bool
+) -> None:
     """The visitor's next act, which is not yet in their history, is on this item."""
     learned = vectors.acts[0]
     vectors.nearby[learned % _NEARBY], vectors.visitors[learned % _REMEMBERED] = item, visitor
     vectors.acts[0] += 1
     start, end = extent(activity.acts, visitor)
-    for replay in range(1 + _REPLAYS):
+    for replay in range(1 + _REPLAYS * replays):
         index = end - 1
         if replay:
             key = scramble(key, 0)

@@ -51,4 +51,5 @@ def vote_by_paths(sources: Sources, basket: Basket, user: int) -> None:
             similarity = near.user_similarities[user, path, rank]
             start, end = extent(acts, near.users[user, path, rank]) if similarity > 0 else (0, 0)
             for index in range(max(start, end - _THEIR_ITEMS), end):
-                vote(basket, acts.keys[index], _CIRCLE * (0.3 + similarity))
+                if acts.records[index]["value"] >= 0:
+                    vote(basket, acts.keys[index], _CIRCLE * (0.3 + similarity))
