@@ -1,4 +1,4 @@
-"""Hit rates on six real logs in order of time, beside three peers. docs/backtest.md has the method.
+"""Hit rates on six real logs in order of time, beside three peers. docs/streams.md has the method.
 
     python -m benchmarks.streams --data DIR [--log NAME]... [--policy NAME]... [--without SIGNAL]...
 
@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from benchmarks.ablation import OPTIONAL_SIGNALS, settings_without
 from benchmarks.stream_peers import PEERS
 from stream_hucb import Config, Processor
 from stream_hucb.evaluation.backtest import baselines
@@ -26,20 +27,9 @@ from stream_hucb.evaluation.backtest.runner import MOST_JUDGED
 from stream_hucb.evaluation.playback import Playback
 from stream_hucb.evaluation.warming import unseen
 from stream_hucb.events import Request
-from stream_hucb.policies.fused import Fused
-from stream_hucb.policies.fused.signals import SIGNALS
 from stream_hucb.storage.entries import Clicked, EdgeChanged, NodeChanged, Shown, Ticked
 
 RESULTS = Path(__file__).parent / "results" / "streams"
-# The others need the columns of `baseline`.
-OPTIONAL_SIGNALS = [name for name in SIGNALS if name != "baseline"]
-
-
-class Ablated(Fused):
-    without = ""
-
-    def signals(self):
-        return {name: signal for name, signal in super().signals().items() if name != self.without}
 
 
 class NextItem:
@@ -177,9 +167,8 @@ def run(log, policy):
             tried |= log.tries(settings, scorer)
         best = max(tried, key=lambda settings: tried[settings].sum())
         return tried[best], best
-    kind, _, Ablated.without = policy.partition(" without ")
-    custom = {"policy.kind": "custom", "policy.custom": f"{__name__}:Ablated"}
-    settings = log.settings | (custom if Ablated.without else {"policy.kind": kind})
+    kind, _, signal = policy.partition(" without ")
+    settings = log.settings | (settings_without(signal) if signal else {"policy.kind": kind})
     return log.play(Processor(Config().changed(settings))), "defaults"
 
 

@@ -19,7 +19,7 @@ from stream_hucb.activity.exclusions import list_excluded
 from stream_hucb.activity.kin import MOST_KIN_VOTES
 from stream_hucb.activity.kinds import FIRST_KINDS, Kinds
 from stream_hucb.activity.links import MOST_LINKS, MOST_TIED
-from stream_hucb.activity.statistics import ACTED_AT, AUDIENCE, BORN_AT, ORGANIC, UPDATED_AT
+from stream_hucb.activity.statistics import ACTED_AT, AUDIENCE, BORN_AT, UPDATED_AT
 from stream_hucb.config import Config
 from stream_hucb.config.core import MOST_HISTORY
 from stream_hucb.events.fields import MAX_RELATED, MAX_SLOTS
@@ -193,6 +193,11 @@ class Activity:
                 self._graph.link(visitor, item, 1.0, time)
             if left >= 0:
                 self._graph.unlink(visitor, left)
+
+    def reweigh(self, visitor: int, item: int, weight: float, time: int) -> None:
+        """An edge that reports a click is no second act, but its weight stands in the graph."""
+        if self._graph.walks_histories and item in self.lists["acts"].keys_of(visitor):
+            self._graph.link(visitor, item, weight, time, lightly=False)
 
     def make_room(self) -> None:
         for lists in self.lists.values():

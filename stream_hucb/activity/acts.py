@@ -5,12 +5,11 @@ from stream_hucb.activity.exclusions import is_rejection
 from stream_hucb.activity.links import link_act
 from stream_hucb.activity.statistics import ACTING, ACTS, ORGANIC, count, say
 from stream_hucb.kernels.jit import entry_point, inlined, kernel
-from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.lists import append, clear, copy_entry, extent, find_last, is_low, remove
 
 # Beyond `graph.history`, a history keeps this many acts for the sake of exclusions.
 MOST_LASTING = 10_000
-MOST_VISITS = knob("visits", 112)
+MOST_VISITS = 112
 # What an act is to a history: one that it has, the other half of one, an older one, or the new latest.
 KNOWN, MERGED, LATE, LATEST = range(4)
 
@@ -45,6 +44,12 @@ def recognise(
                 kind != CLICK and (act["time"], act["kind"]) == (time, kind) and _equal(act["value"], value)
             ) or (kind == EDGE == act["kind"] and time < act["time"]):
                 return KNOWN
+            elif (
+                (min(kind, act["kind"]), max(kind, act["kind"])) == (CLICK, EDGE)
+                and min(value, act["value"]) >= 0
+                and abs(time - act["time"]) <= activity.limits[WINDOW_MS]
+            ):
+                return KNOWN  # the edge reports the click
             elif (
                 kind + act["kind"] == CLICK + VIEW
                 and not act["twin"]

@@ -8,15 +8,14 @@ import numpy as np
 from stream_hucb.activity.arrays import KIN_VOTES, LENGTH, RELATED, ActivityArrays
 from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import kernel
-from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.lists import extent, find_last
 from stream_hucb.kernels.selection import keep_best
 from stream_hucb.kernels.vectors import prefetch
 
-KIN, REACH = knob("kin", 40), knob("reach", 15)
+KIN, REACH = 40, 15
 MOST_KIN_VOTES = KIN * (2 * REACH + 1)
-_ITEMS, _VISITS = knob("kinitems", 12), knob("kinvisits", 64)
-_STEP_BACK = knob("kinback", 0.8)
+_ITEMS, _VISITS = 12, 64
+_STEP_BACK = 0.8
 
 
 @kernel

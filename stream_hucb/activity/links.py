@@ -10,15 +10,13 @@ from stream_hucb.activity.arrays import ActivityArrays
 from stream_hucb.activity.statistics import LINKED, STARTS, UPDATED_AT, VISIT_GAP_MS, count
 from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import inlined, kernel
-from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.lists import append, extent, find_last
 
-MOST_LINKS = knob("links", 128)
+MOST_LINKS = 128
 # Acts are linked this many steps apart. Those of one moment, such as a basket, all count alike.
-STEPS, MOST_TIED = knob("steps", 4), knob("tied", 12)
-_TIED_WEIGHT = knob("tiedw", 0.3)
-_KEPT, _KEPT_LATELY = np.float32(1 - 1 / knob("kept", 200)), np.float32(1 - 1 / knob("lately", 25))
-LATELY_SHARE = float((1 - _KEPT) / (1 - _KEPT_LATELY))
+STEPS, MOST_TIED = 4, 12
+_TIED_WEIGHT = 0.3
+_KEPT, _KEPT_LATELY = np.float32(1 - 1 / 200), np.float32(1 - 1 / 25)
 
 
 @inlined
@@ -43,7 +41,7 @@ def _add(activity: ActivityArrays, item: int, other: int, after: float, before: 
                 link = links.records[place]
                 strength = link["after"] + np.float32(0.5) * link["before"] + np.float32(4) * link["lately"]
                 if strength < weakest:
-                    index, weakest = np.int64(place), strength
+                    index, weakest = np.int64(place), strength  # type: ignore[assignment]
             links.keys[index] = other
         link = links.records[index]
         link["after"] = link["before"] = link["lately"] = 0

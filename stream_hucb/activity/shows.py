@@ -1,9 +1,7 @@
 """What each visitor was shown, and what came of it."""
 
-import numpy as np
-
 from stream_hucb.activity.arrays import MOST_SHOWS, ActivityArrays
-from stream_hucb.activity.statistics import ACTS, CLICKS, SEEING, SHOWS, TEACHING, count, say
+from stream_hucb.activity.statistics import ACTS, CLICKS, SEEING, SHOWS, TEACHING, count, say, unforgotten
 from stream_hucb.kernels.jit import Ints, entry_point, inlined, kernel
 from stream_hucb.kernels.lists import append, copy_entry, extent, find_last, is_low, remove
 
@@ -88,5 +86,4 @@ def latest_shows(activity: ActivityArrays, visitor: int) -> tuple[int, int]:
 @inlined
 def freshness(activity: ActivityArrays, then: int, now: int) -> float:
     """What `policy.half_life_seconds` has left of something done then."""
-    half_life_ms = activity.items.half_life_ms
-    return 1.0 if half_life_ms == np.inf else float(np.exp2(min(then - now, 0) / half_life_ms))
+    return unforgotten(activity.items, now - then)

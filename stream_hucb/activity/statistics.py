@@ -9,7 +9,6 @@ import numpy as np
 
 from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import Floats, Ints, Longs, entry_point, inlined, kernel
-from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.store import Store
 
 # Each half-life is eight times the one before: 11 minutes, 90 minutes, 12 hours, 4 days and 32 days.
@@ -22,7 +21,7 @@ ACTS, SHOWS, CLICKS = 0, SPANS, 2 * SPANS
     UPDATED_AT,
     ACTED_AT,
     BORN_AT,  # 0 until the clock or an act has dated it
-    AUDIENCE,  # acts, never fading
+    AUDIENCE,  # acts, fading only by `policy.half_life_seconds`
     # Slots whose windows have closed. These fade only by `policy.half_life_seconds`, as of TAUGHT_AT.
     TAUGHT,
     REWARD,
@@ -45,7 +44,7 @@ LEADERS, NEWEST = 256, 64
 ACTING, SEEING, TEACHING = range(3)
 _PEERS = 31
 _PRIOR_SHOWS = 2.0
-_FREE_REPEATS = knob("free", 1.5)
+_FREE_REPEATS = 1.5
 
 
 class ItemArrays(NamedTuple):
@@ -84,19 +83,27 @@ def _eighth_power(share: float) -> float:
 
 
 @inlined
-def shares_left(elapsed_ms: float) -> tuple[float, float, float, float, float]:
+def unforgotten(items: ItemArrays, elapsed_ms: float) -> float:
+    """What `policy.half_life_seconds` leaves of anything after this long."""
+    return 1.0 if items.half_life_ms == np.inf else float(np.exp2(-max(elapsed_ms, 0.0) / items.half_life_ms))
+
+
+@inlined
+def shares_left(items: ItemArrays, elapsed_ms: float) -> tuple[float, float, float, float, float]:
     """What is left of a count after this long, at each half-life."""
     month = float(np.exp2(-max(elapsed_ms, 0.0) / _LONGEST_MS))
     days = _eighth_power(month)
     hours = _eighth_power(days)
     hour = _eighth_power(hours)
-    return _eighth_power(hour), hour, hours, days, month
+    kept = unforgotten(items, elapsed_ms)
+    return kept * _eighth_power(hour), kept * hour, kept * hours, kept * days, kept * month
 
 
 @inlined
-def _add_to(counts: Floats, first: int, weight: float, time: int) -> None:
-    left = shares_left(abs(time - counts[UPDATED_AT]))
+def _add_to(items: ItemArrays, counts: Floats, first: int, weight: float, time: int) -> None:
+    left = shares_left(items, abs(time - counts[UPDATED_AT]))
     if time >= counts[UPDATED_AT]:
+        counts[AUDIENCE] *= unforgotten(items, time - counts[UPDATED_AT])
         counts[UPDATED_AT] = time
         for span in range(SPANS):
             counts[ACTS + span] *= left[span]
@@ -113,7 +120,7 @@ def _add_to(counts: Floats, first: int, weight: float, time: int) -> None:
 def count(items: ItemArrays, item: int, first: int, weight: float, time: int) -> None:
     """Add to the item's ACTS, SHOWS, CLICKS or STARTS."""
     for counts in (items.counts[item], items.overall):
-        _add_to(counts, first, weight, time)
+        _add_to(items, counts, first, weight, time)
         counts[BORN_AT] = min(counts[BORN_AT] or time, time)
         if first == ACTS:
             counts[ACTED_AT] = max(counts[ACTED_AT], time)
@@ -163,9 +170,7 @@ def say(items: ItemArrays, about: int, visitor: int, item: int, repeats: float) 
 
 @inlined
 def left_of_taught(items: ItemArrays, counts: Floats, time: int) -> float:
-    if items.half_life_ms == np.inf:
-        return 1.0
-    return float(min(np.exp2((counts[TAUGHT_AT] - time) / items.half_life_ms), 1.0))
+    return unforgotten(items, time - counts[TAUGHT_AT])
 
 
 @entry_point

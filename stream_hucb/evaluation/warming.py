@@ -95,7 +95,7 @@ def _history_tables(log: Log, config: Config) -> list[Table]:
     for file in (file for path in log.paths for file in files_in(path)):
         if log.format not in ("auto", "table", "csv", "parquet"):
             return []
-        if split_types(file)[1] or not log._is_table(file, config):
+        if split_types(file)[1] or not log.is_table(file, config):
             return []
         table = Table(file, log.columns, by_option=True)
         is_named = log.columns.keys() & {"reward", "user_id", "session_id"}

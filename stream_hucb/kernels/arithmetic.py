@@ -15,7 +15,7 @@ def at(index: int) -> int:
 
 
 @inlined
-def log(value: float) -> np.float32:
+def log(value: float | np.float32) -> np.float32:
     """The natural logarithm of a positive number within 0.0001, without a call to the C library."""
     bits = np.float32(value).view(np.int32)
     exponent = np.int32(np.int32(bits - _HALF_ROOT_TWO) >> 23)

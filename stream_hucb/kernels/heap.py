@@ -71,7 +71,7 @@ class Heap:
     def addresses(self) -> Longs:
         """Of all records, in the order of their keys."""
         addresses = entries_of(self.data.table) & LOW_BITS
-        return addresses[self.data.bytes.view(np.int64)[2 * addresses + 1].argsort()]
+        return addresses[self.data.bytes.view(np.int64)[2 * addresses + 1].argsort()]  # type: ignore[no-any-return]
 
 
 @inlined

@@ -137,6 +137,9 @@ class Lists(Store[ListArrays]):
     def make_room(self, more: int = 0) -> None:
         self.fit("pool", self.data.free.item(0) + self.data.headroom + more)
 
+    def keys_of(self, owner: int) -> Ints:
+        return self.data.keys[slice(*extent(self.data, owner))]
+
     def lengths(self) -> Ints:
         heads = self.data.heads[: self.rows["owners"]]
         return heads[:, _END] - heads[:, _START]
@@ -170,4 +173,5 @@ class Lists(Store[ListArrays]):
 
 def _places(starts: Ints, lengths: Ints) -> Longs:
     """The indexes of these lists' entries, end to end."""
-    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    places: Longs = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    return places

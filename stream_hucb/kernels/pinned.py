@@ -48,9 +48,9 @@ class Pinned(int):
         self._fields, self._words[:], _ = _lay_out(source._asdict())
 
 
-def pin[T: NamedTuple | Mapping[str, Any]](source: T) -> T:
+def pin[T: tuple[Any, ...] | Mapping[str, Any]](source: T) -> T:
     """A stand-in for `source` in kernels. Fields are C-ordered arrays, numbers, or NamedTuples of such."""
-    fields, words, places = _lay_out(source if isinstance(source, Mapping) else source._asdict())
+    fields, words, places = _lay_out(source if isinstance(source, Mapping) else source._asdict())  # type: ignore[attr-defined]
     memory = np.array(words, np.int64)
     pinned = Pinned(memory.ctypes.data)
     pinned._fields, pinned._words = fields, memory
@@ -59,15 +59,19 @@ def pin[T: NamedTuple | Mapping[str, Any]](source: T) -> T:
 
 
 def _lay_out(source: Mapping[str, Any]) -> tuple[dict[str, Any], list[int], dict[str, int]]:
-    fields = {name: pin(value) if isinstance(value, tuple) else value for name, value in source.items()}
+    fields: dict[str, Any] = {
+        name: pin(value) if isinstance(value, tuple) else value for name, value in source.items()
+    }
     words: list[int] = []
     places = {}
     for name, value in fields.items():
         places[name] = len(words)
         if isinstance(value, np.ndarray):
             words += [value.ctypes.data, *value.shape]
+        elif isinstance(value, float):
+            words += struct.unpack("q", struct.pack("d", value))
         else:
-            words += struct.unpack("q", struct.pack("d", value)) if isinstance(value, float) else [value]
+            words.append(int(value))
     return fields, words, places
 
 

@@ -35,7 +35,7 @@ def keep_best(nodes: Ints, values: Singles, most: int) -> int:
     low = high = values[0]
     for index in range(len(values)):
         low, high = min(low, values[index]), max(high, values[index])
-    above = 0
+    above = np.int32(0)
     for _ in range(_HALVINGS):
         bar, count = np.float32(0.5) * (low + high), np.int32(0)
         for index in range(len(values)):
@@ -43,7 +43,7 @@ def keep_best(nodes: Ints, values: Singles, most: int) -> int:
         low, high, above = (low, bar, count) if count <= most else (bar, high, above)
         if count == most:
             break
-    kept, tied = 0, most - above
+    kept, tied = 0, int(most - above)
     for index in range(len(values)):
         value = values[index]
         near = (value >= low) & (value <= high) & (tied > 0)

@@ -210,13 +210,13 @@ def expand(text: Flags, addresses: Ints, ids: HeapArrays, packed: Flags) -> int:
         step = np.int64(text[at])
         if step < _IDS:
             copy_bytes(packed, size, text, at + 1, step + 1)
-            at, size = at + step + 2, size + step + 1
+            at, size = at + step + 2, size + step + 1  # type: ignore[assignment]
         elif step < _UUID:
             for address in addresses[count : count + step - _IDS + 1]:
                 length = ids.cells[address, SIZE] - CELL
                 copy_bytes(packed, size, ids.bytes, CELL * (address + 1), length)
                 size += length
-            at, count = at + 1, count + step - _IDS + 1
+            at, count = at + 1, count + step - _IDS + 1  # type: ignore[assignment]
         elif step == _UUID:
             packed[size], packed[size + 1] = _TEXT_8, _UUID_BYTES - 2
             for place in _DASHES:

@@ -27,7 +27,7 @@ def with_room(table: Longs, more: int) -> Longs:
 
 
 def entries_of(table: Longs) -> Longs:
-    return table[:-1][table[:-1] != 0]
+    return table[:-1][table[:-1] != 0]  # type: ignore[no-any-return]
 
 
 @inlined

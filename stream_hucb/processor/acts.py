@@ -45,7 +45,8 @@ def change_edge(model: Model, change: EdgeChanged) -> None:
         model.activity.retract(*ends, change.timestamp or max(model.clock, 0))
     else:
         key = text_key(f"{change.source_id} {change.target_id} {change.weight} {change.timestamp}", 0)
-        _add(model, *ends, change.timestamp, change.timestamp, EDGE, change.weight, key, False)
+        if not _add(model, *ends, change.timestamp, change.timestamp, EDGE, change.weight, key, False):
+            model.activity.reweigh(*ends, change.weight, change.timestamp)
 
 
 def notice(model: Model, noticed: Noticed) -> None:

@@ -76,7 +76,6 @@ def test_with_edges_alone_it_tells_users_apart():
         assert max(scores, key=scores.get) == liked
 
 
-@pytest.mark.xfail(strict=True, reason="the profile for a skipped slot holds the click on a lower one")
 def test_a_slates_own_clicks_are_not_in_the_profile_from_which_it_is_learned():
     def after_a_slate_for(user):
         driver = Driver(processor("c3ucb"))

@@ -35,11 +35,6 @@ every_policy = pytest.mark.parametrize("kind", KINDS)
 every_learner = pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "random"])
 
 
-def every_learner_but_fused_fails(reason):
-    fused = pytest.param("fused", marks=pytest.mark.xfail(strict=True, reason=reason))
-    return pytest.mark.parametrize("kind", [fused, *(k for k in KINDS if k not in ("random", "fused"))])
-
-
 def make(kind, **policy):
     return processor(kind, meta_paths=PATHS, feature_dimensions=3, **policy)
 
@@ -239,7 +234,7 @@ def test_reasons_add_up_to_the_score(kind):
     assert [sum(parts.values()) for parts in explained.reasons] == pytest.approx(explained.scores, abs=1e-4)
 
 
-@every_learner_but_fused_fails("the edge is a second act beside the click")
+@every_learner
 def test_an_edge_that_reports_the_click_itself_does_not_leak_into_its_lesson(kind):
     def after(with_edge):
         driver, now = trained(kind), 100 * 120
@@ -253,7 +248,7 @@ def test_an_edge_that_reports_the_click_itself_does_not_leak_into_its_lesson(kin
     assert after(with_edge=True) == pytest.approx(after(with_edge=False), abs=2e-6)
 
 
-@every_learner_but_fused_fails("a favourite of 100 half-lives ago still leads")
+@every_learner
 def test_forgetting_spares_what_was_just_learned(kind):
     driver = trained(kind, half_life_seconds=1000)
     driver.rounds += 1000

@@ -99,14 +99,14 @@ class Log:
     ) -> Iterator[Event | Output]:
         if split_types(path)[1]:
             return read_events(path, config, aliases, health.note)
-        if not self._is_table(path, config):
+        if not self.is_table(path, config):
             return self._events(path, config, health)
         # Polars loads only for a table.
         from stream_hucb.evaluation.logs.formats import read_table
 
         return read_table(path, self.format, self.columns, config, health, aliases)
 
-    def _is_table(self, path: Path, config: Config) -> bool:
+    def is_table(self, path: Path, config: Config) -> bool:
         """JSON Lines and Avro are a table if their records name an item, and are not our events."""
         with opened(path) as file:
             kind = kind_of(file, str(path))

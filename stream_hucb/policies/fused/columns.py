@@ -55,7 +55,12 @@ class Layout:
     def __init__(self, signals: Sequence[Signal], paths: Sequence[MetaPath]) -> None:
         arms = [(path.name,) for path in paths if not path.user_centric]
         circles = [(path.name,) for path in paths if path.user_centric]
-        copies = {"": [()], "path": arms, "circle": circles, "pair": [a + c for a in arms for c in circles]}
+        copies: dict[str, Sequence[tuple[str, ...]]] = {
+            "": [()],
+            "path": arms,
+            "circle": circles,
+            "pair": [a + c for a in arms for c in circles],
+        }
         shapes = {"path": (len(arms),), "circle": (len(circles),), "pair": (len(arms), len(circles))}
         placed = [
             Placed(" ".join((name, *along)), along or (signal.reason,), column)

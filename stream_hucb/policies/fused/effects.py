@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_hucb.kernels.jit import Floats, Ints, Singles, inlined, kernel
-from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.store import Store
 from stream_hucb.policies.fused.context import (
     PRECISION,
@@ -31,14 +30,14 @@ GENERATION = -1
 SHOWN_ANONYMOUSLY, SHOWN = range(2)
 # The kinds of effect. In a row of parts, each arm-centric path has a place from ATTRIBUTE on.
 ITEM, FEATURE, CONTEXT, ATTRIBUTE = range(4)
-PRIOR_VARIANCES = (knob("itemvar", 0.15), 0.03, 1.0, knob("attrvar", 0.03))
+PRIOR_VARIANCES = (0.15, 0.03, 1.0, 0.03)
 
 _MEAN, _VARIANCE, _COUNT = range(2, 5)
 # The prior variance of a standardised feature's slope, if it is the only feature.
-_COLUMN_VARIANCE = knob("colvar", 0.5)
+_COLUMN_VARIANCE = 0.5
 _FURTHEST = np.float32(6)
 # An item's appeal changes, so each lesson takes this share off the certainty of the earlier ones.
-_ITEM_DRIFT = knob("drift", 0.002)
+_ITEM_DRIFT = 0.002
 _MOST_USER_TERMS = 16
 _PAIRED_ATTRIBUTES = 4
 _PAIRED_ATTRIBUTE_SHARE = 0.5
@@ -182,7 +181,7 @@ def column_effect(effects: EffectArrays, features: Singles, length: float, step:
                 max((length * features[index] - cell[_MEAN]) / np.sqrt(cell[_VARIANCE]), -_FURTHEST),
                 _FURTHEST,
             )
-            part, doubt = _visit(cell, prior, value, step)
+            part, doubt = _visit(cell, prior, float(value), step)
             mean, variance = mean + part, variance + doubt
     return mean, variance
 

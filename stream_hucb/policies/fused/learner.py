@@ -13,7 +13,6 @@ import numpy as np
 from stream_hucb.activity.shows import note_surprise
 from stream_hucb.activity.statistics import organic_share
 from stream_hucb.kernels.jit import Floats, Ints, Singles, entry_point, inlined, kernel
-from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.store import zeros
 from stream_hucb.kernels.vectors import ROWS, WIDTH, add_scaled, dot, multiply, padded
 from stream_hucb.policies.base import ANONYMOUS
@@ -55,12 +54,12 @@ from stream_hucb.policies.fused.workspace import (
 from stream_hucb.policies.ridge import absorb, forget, prior_block, variance
 
 # What a signal is worth changes as clicks accumulate, so each lesson gives back this share of the prior.
-_DRIFT = knob("thetadrift", 1e-6)
-_SEQUEL_RATE, _RESIDUAL_RATE = knob("rateA", 0.07), knob("rateB", 0.02)
+_DRIFT = 1e-6
+_SEQUEL_RATE, _RESIDUAL_RATE = 0.07, 0.02
 _LEAST_CURVATURE = 1e-5
 _NEWTON_STEPS = 4
 _MOST_RADIUS = 1.1
-_TOLD_BY_INTERACTIONS, _MOST_SEQUEL_SHARE = 0.95, knob("mix", 0.5)
+_TOLD_BY_INTERACTIONS, _MOST_SEQUEL_SHARE = 0.95, 0.5
 # Terms have wide priors, so as to be learned quickly. Exploring all of that doubt would cost clicks.
 _DOUBT_WITH_TERMS = 0.25
 

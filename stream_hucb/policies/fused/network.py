@@ -12,16 +12,15 @@ import numpy as np
 
 from stream_hucb.kernels.hashing import text_key
 from stream_hucb.kernels.jit import Singles, entry_point, inlined, kernel
-from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.store import zeros
 from stream_hucb.kernels.vectors import ROWS, WIDTH, dot, multiply, raise_to
 from stream_hucb.policies.fused.workspace import Workspace, in_question
 
-_FIRST_SQUARES, _FIRST_SCALE = np.float32(knob("acc", 1.0)), knob("init", 0.2)
+_FIRST_SQUARES, _FIRST_SCALE = np.float32(1.0), 0.2
 # Adagrad's sums lose this share at each step, so that a network never stops following a change.
-_FORGOTTEN = np.float32(knob("forgot", 2e-5))
+_FORGOTTEN = np.float32(2e-5)
 # A softmax says nothing of the level of its inputs. This much of a Poisson loss makes them log-chances.
-_CALIBRATION = knob("calib", 0.3)
+_CALIBRATION = 0.3
 # The log-chance of any one item of a shortlist before anything is learned, less the bandit's prior for it.
 _OFFSET = -3.0
 

@@ -13,7 +13,6 @@ from stream_hucb.config import Config
 from stream_hucb.config.meta_paths import ITEM as ITEM_TYPE
 from stream_hucb.graph.graph import Graph
 from stream_hucb.kernels.jit import Floats, Ints
-from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.pinned import pin
 from stream_hucb.policies.base import (
     ANONYMOUS,
@@ -48,7 +47,7 @@ from stream_hucb.policies.ridge import share_to_keep
 
 _SAMPLED_USERS, _SAMPLED_ITEMS = 32, 128
 # Each of the first so many acts teaches `sequel`. Later ones do with a chance that falls to the least.
-_ALL_TEACH, _LEAST_CHANCE = knob("allteach", 200_000), 1 / 64
+_ALL_TEACH, _LEAST_CHANCE = 200_000, 1 / 64
 _KEYS, _MOMENT_MS = 2**32, 1000
 
 
@@ -221,7 +220,9 @@ class Fused(BuiltInPolicy):
         added = np.zeros((count, model.columns))
         added[:, :size] = table[:, :size] * weights
         added += network.shares(model.residual, table)
-        share = learner.share_of_sequel(self.activity.statistics.data.overall) * (self._vectors.rows["acts"] > 0)
+        share = learner.share_of_sequel(self.activity.statistics.data.overall) * (
+            self._vectors.rows["acts"] > 0
+        )
         told = table[:, : model.columns] * model.priors[: model.columns]
         told[:, model.next_item] = table[:, model.next_item]
         added += share * (told - added)

@@ -14,18 +14,17 @@ from stream_hucb.activity.shows import freshness, latest_shows
 from stream_hucb.graph.similarity import NeighbourArrays
 from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import Ints, Longs, Singles, inlined, kernel
-from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.lists import extent
 from stream_hucb.kernels.store import zeros
 from stream_hucb.kernels.vectors import padded
 
 OWN, RECENT, LAST, SURPRISES, SHOWN, FIRST_CIRCLE = range(6)
 MOST_NEIGHBOURS = 20
-_MOST_ACTS, _MOST_SURPRISES = 64, knob("surprises", 192)
+_MOST_ACTS, _MOST_SURPRISES = 64, 192
 _STEP_BACK = 0.7
-_ACTS_PER_NEIGHBOUR = knob("perfriend", 3)
+_ACTS_PER_NEIGHBOUR = 3
 # For a user with few acts, this many of the closest neighbours each bring as many of their own.
-_SECOND_RING, _FEW_ACTS = 8, knob("few", 6)
+_SECOND_RING, _FEW_ACTS = 8, 6
 
 
 class Taste(NamedTuple):

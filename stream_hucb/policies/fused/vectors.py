@@ -14,17 +14,16 @@ from stream_hucb.activity.arrays import ActivityArrays
 from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.hashing import scramble, uniform
 from stream_hucb.kernels.jit import Ints, Longs, Singles, entry_point, inlined, kernel
-from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.lists import extent
 from stream_hucb.kernels.store import Store, zeros
 from stream_hucb.kernels.vectors import add_scaled, dot, mix, prefetch
 
 SIZE, MODELS = 32, 2
 # For each model: what an act weighs for each step back, and how many steps it sees.
-STEP_BACK, STEPS = (knob("vb0", 0.7), knob("vb1", 0.97)), (8, knob("vsteps", 48))
-_RIVALS, _REPLAYS = knob("rivals", 16), knob("replays", 3)
-_RATE, _FIRST_SCALE = 0.05, knob("vinit", 0.1)
-_FIRST_SQUARES = knob("vacc", 0.1)
+STEP_BACK, STEPS = (0.7, 0.97), (8, 48)
+_RIVALS, _REPLAYS = 16, 3
+_RATE, _FIRST_SCALE = 0.05, 0.1
+_FIRST_SQUARES = 0.1
 # Rivals are drawn from this many latest acts, and replays from the visitors of this many.
 _NEARBY, _REMEMBERED = 8192, 1 << 17
 

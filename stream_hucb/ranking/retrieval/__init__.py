@@ -12,7 +12,6 @@ from stream_hucb.config import Config
 from stream_hucb.config.meta_paths import ITEM, USER
 from stream_hucb.graph.graph import Graph
 from stream_hucb.kernels.jit import Ints
-from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.pinned import pin
 from stream_hucb.ranking.conditions import Matching
 from stream_hucb.ranking.retrieval.basket import (
@@ -31,7 +30,7 @@ from stream_hucb.ranking.retrieval.trending import take_newest, take_trending
 
 _VOTERS = (vote_by_sequence, vote_by_kin, vote_by_paths)
 # Shares of the shortlist.
-_TRENDING, _NEWEST, _RANDOM = knob("rtrend", 0.25), 0.04, 0.03
+_TRENDING, _NEWEST, _RANDOM = 0.25, 0.04, 0.03
 # With `related_to`, only this many items for each slot are scored: further down they are hardly related.
 _RELATED_PER_SLOT = 3
 

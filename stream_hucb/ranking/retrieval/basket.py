@@ -10,13 +10,12 @@ from stream_hucb.graph.similarity import NeighbourArrays
 from stream_hucb.kernels.arithmetic import at, rough_log
 from stream_hucb.kernels.hashing import scramble
 from stream_hucb.kernels.jit import Flags, Ints, Longs, Singles, entry_point, inlined
-from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.selection import keep_best
 from stream_hucb.kernels.store import Store
 
 CHOSEN, VOTED = range(2)
 # How far an item's acts of the last hours and days raise its votes: the power of their number.
-_TREND = knob("votetrend", 0.2)
+_TREND = 0.2
 
 
 class Sources(NamedTuple):

@@ -2,10 +2,9 @@
 
 from stream_hucb.activity.kin import poll_kin
 from stream_hucb.kernels.jit import entry_point
-from stream_hucb.kernels.knob import knob
 from stream_hucb.ranking.retrieval.basket import Basket, Sources, vote
 
-_WEIGHT = knob("rkin", 2.0)
+_WEIGHT = 2.0
 
 
 @entry_point

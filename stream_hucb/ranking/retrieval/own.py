@@ -3,11 +3,10 @@
 from stream_hucb.activity.arrays import LENGTH
 from stream_hucb.activity.statistics import ACTING
 from stream_hucb.kernels.jit import Flags, entry_point
-from stream_hucb.kernels.knob import knob
 from stream_hucb.ranking.retrieval.basket import CHOSEN, Basket, Sources, take, vote
 
-_FEW, _MOST_SHARE = 3, knob("ownshare", 0.25)
-_VOTE = knob("ownvote", 0.01)
+_FEW, _MOST_SHARE = 3, 0.25
+_VOTE = 0.01
 
 
 @entry_point

@@ -6,12 +6,11 @@ from stream_hucb.activity.arrays import LENGTH, RELATED
 from stream_hucb.graph.edges import span
 from stream_hucb.kernels.hashing import scramble
 from stream_hucb.kernels.jit import entry_point, inlined
-from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.lists import extent
 from stream_hucb.ranking.retrieval.basket import Basket, Sources, vote
 
 _ITEMS, _THEIR_ITEMS = 16, 16
-_NEIGHBOUR, _CIRCLE, _HOLDER = knob("rnear", 0.01), knob("rcircle", 0.01), 0.05
+_NEIGHBOUR, _CIRCLE, _HOLDER = 0.01, 0.01, 0.05
 # For `related_to`: this many attributes on each path are followed, to this many items each.
 _ATTRIBUTES, _HOLDERS = 16, 512
 

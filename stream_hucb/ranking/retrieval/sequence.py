@@ -6,12 +6,11 @@ from stream_hucb.activity.arrays import LENGTH, RELATED
 from stream_hucb.activity.statistics import LINKED
 from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import entry_point
-from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.lists import extent
 from stream_hucb.ranking.retrieval.basket import Basket, Sources, vote
 
-_ITEMS, _STEP_BACK = knob("rseqitems", 8), knob("rseqback", 0.7)
-_WEIGHT = knob("rseq", 0.3)
+_ITEMS, _STEP_BACK = 8, 0.7
+_WEIGHT = 0.3
 
 
 @entry_point

@@ -8,7 +8,6 @@ import numpy as np
 from stream_hucb.graph.edges import span
 from stream_hucb.kernels.arithmetic import at, log, rough_log
 from stream_hucb.kernels.jit import Ints, entry_point, inlined
-from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.vectors import clear, mix, prefetch, scatter
 from stream_hucb.policies.fused.attributes import attributes_of, holders
 from stream_hucb.policies.fused.columns import Column, Places, Signal
@@ -33,13 +32,13 @@ COLUMNS = {
     "rare_last": Column(per="path", log=(0.3, 1)),
     "surprise": Column(0.3, 0.35, network=False, per="path"),
     # How much more often the visitor took items with these attributes than others that they were shown.
-    "preference": Column(knob("prefmean", 0.6), 0.35, network=False, per="path"),
-    "share_shown": Column(knob("shownmean", -0.3), 0.35, network=False, per="path"),
+    "preference": Column(0.6, 0.35, network=False, per="path"),
+    "share_shown": Column(-0.3, 0.35, network=False, per="path"),
     "circle_share": Column(0.1, 0.35, per="pair"),
     "circle_rare": Column(0.1, 0.35, per="pair"),
 }
 _BACKGROUND = 0
-_SMOOTHING = np.float32(knob("smooth", 1.0))
+_SMOOTHING = np.float32(1.0)
 
 
 @inlined

@@ -5,13 +5,12 @@ import numpy as np
 from stream_hucb.activity.arrays import LENGTH
 from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import entry_point
-from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.lists import extent
 from stream_hucb.policies.fused.columns import Column, Places, Signal
 from stream_hucb.policies.fused.workspace import Known, Workspace, in_question, visitor
 
 COLUMNS = {"co_clicks": Column(0.4, 0.35, log=(1, 1)), "co_click_rate": Column(0.1, 0.35, log=(1, 10))}
-_ITEMS, _VISITS = 64, knob("audience", 64)
+_ITEMS, _VISITS = 64, 64
 
 
 @entry_point

@@ -1,7 +1,6 @@
 """What is the same for every item, and the two columns that the learner fills in itself."""
 
 from stream_hucb.kernels.jit import entry_point
-from stream_hucb.kernels.knob import knob
 from stream_hucb.policies.fused.columns import Column, Places, Signal
 from stream_hucb.policies.fused.workspace import Known, Workspace, in_question
 
@@ -10,7 +9,7 @@ COLUMNS = {
     # Known only in a lesson: a score is for the top slot.
     "position": Column(0.0, 0.35, network=False),
     # What the network has learned from interactions.
-    "next_item": Column(1.0, knob("zspread", 0.3), network=False, bound=16),
+    "next_item": Column(1.0, 0.3, network=False, bound=16),
 }
 
 

@@ -7,7 +7,6 @@ from stream_hucb.activity.shows import freshness, latest_shows
 from stream_hucb.activity.statistics import CLICKS, SHOWS, SPANS
 from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import entry_point
-from stream_hucb.kernels.knob import knob
 from stream_hucb.policies.fused.columns import Column, Places, Signal
 from stream_hucb.policies.fused.taste import OWN, SHOWN
 from stream_hucb.policies.fused.workspace import Known, Workspace, in_question, now, visitor
@@ -15,7 +14,7 @@ from stream_hucb.policies.fused.workspace import Known, Workspace, in_question, 
 COLUMNS = {
     "had_it": Column(0.0, 2.0, bound=1),
     "had_it_last": Column(bound=1),
-    "steps_since": Column(0.0, knob("stepspread", 0.5)),
+    "steps_since": Column(0.0, 0.5),
     "time_since": Column(log=(0.15, 0.1)),
     "dwell": Column(log=(0.2, 0.1)),
     "had_it_first": Column(bound=1),

@@ -1,6 +1,5 @@
 """How the item does when it is shown: its clicks over an average item's, lately and in all."""
 
-from stream_hucb.activity.shows import freshness
 from stream_hucb.activity.statistics import (
     CLICKS,
     SHOWS,
@@ -11,22 +10,20 @@ from stream_hucb.activity.statistics import (
     shares_left,
 )
 from stream_hucb.kernels.jit import Floats, entry_point, inlined
-from stream_hucb.kernels.knob import knob
 from stream_hucb.policies.fused.columns import Column, Places, Signal
 from stream_hucb.policies.fused.workspace import Known, Workspace, in_question, now
 
-_S = knob("rspread", 0.2)
 COLUMNS = {
     "shows": Column(0.0, 0.15, network=False, bound=20, log=(1, 1)),
     "novelty": Column(0.0, 0.35, network=False, bound=1),
     "rate": Column(0.1, 0.35, network=False, log=(1, 1)),
-    "rate_in_minutes": Column(knob("rmean", 0.5), _S, network=False, log=(1, 1)),
-    "rate_in_an_hour": Column(knob("rmean", 0.5), _S, network=False, log=(1, 1)),
-    "rate_in_days": Column(knob("rmean", 0.5), _S, network=False, log=(1, 1)),
+    "rate_in_minutes": Column(0.5, 0.2, network=False, log=(1, 1)),
+    "rate_in_an_hour": Column(0.5, 0.2, network=False, log=(1, 1)),
+    "rate_in_days": Column(0.5, 0.2, network=False, log=(1, 1)),
 }
 _SPANS = (0, 1, 3)
 # An item starts as if it had had this many clicks, at the usual odds.
-_PRIOR = knob("rprior", 1.5)
+_PRIOR = 1.5
 
 
 @inlined
@@ -57,12 +54,11 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
             row[column.shows], row[column.novelty] = shown, 1 / (1 + shown)
             row[column.rate] = (earned + 1) / (shown * mean + 1) - 1
         if counts[SHOWS + 3]:
-            left = shares_left(time - counts[UPDATED_AT])
-            kept = freshness(known.activity, int(counts[UPDATED_AT]), time)
+            left = shares_left(statistics, time - counts[UPDATED_AT])
             for number, span in enumerate(_SPANS):
                 clicks, shows = (
-                    kept * left[span] * counts[CLICKS + span],
-                    kept * left[span] * counts[SHOWS + span],
+                    left[span] * counts[CLICKS + span],
+                    left[span] * counts[SHOWS + span],
                 )
                 row[lately[number]] = (clicks + _PRIOR) / (
                     max(shows - clicks, 0) * usual[number] + _PRIOR

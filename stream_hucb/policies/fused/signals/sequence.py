@@ -7,15 +7,13 @@ from stream_hucb.activity.links import link_weights
 from stream_hucb.activity.statistics import AUDIENCE, LINKED, ORGANIC
 from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import entry_point
-from stream_hucb.kernels.knob import knob
 from stream_hucb.kernels.lists import extent
 from stream_hucb.policies.fused.columns import Column, Places, Signal
 from stream_hucb.policies.fused.workspace import Known, Workspace, clear_tallies, in_question
 
-_S = knob("sspread", 0.2)
 COLUMNS = {
     "after_last": Column(log=(0.5, 3)),
-    "after_any": Column(knob("smean", 0.1), _S, log=(0.5, 5)),
+    "after_any": Column(0.1, 0.2, log=(0.5, 5)),
     "before_any": Column(log=(0.5, 5)),
     "after_lately": Column(log=(0.5, 5)),
     "after_share": Column(log=(0.5, 100)),
@@ -25,8 +23,8 @@ COLUMNS = {
 }
 _LAST, _AFTER, _BEFORE, _LATELY, _SHARE, _ALL = range(6)
 # How far back it looks: as a rule, and while all acts are clicks on slates, whose order says less.
-_ITEMS, _CLICKED_ITEMS = knob("seqitems", 12), 2
-_STEP_BACK, _LONG_STEP_BACK = np.float32(knob("seqback", 0.6)), np.float32(0.92)
+_ITEMS, _CLICKED_ITEMS = 12, 2
+_STEP_BACK, _LONG_STEP_BACK = np.float32(0.6), np.float32(0.92)
 
 
 @entry_point

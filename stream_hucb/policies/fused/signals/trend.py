@@ -1,7 +1,6 @@
 """What is happening now: the item's acts at each half-life, its age, and the time since its last act."""
 
 from stream_hucb.activity.arrays import LATER, LENGTH
-from stream_hucb.activity.shows import freshness
 from stream_hucb.activity.statistics import (
     ACTED_AT,
     ACTS,
@@ -12,17 +11,16 @@ from stream_hucb.activity.statistics import (
     UPDATED_AT,
     VISIT_GAP_MS,
     shares_left,
+    unforgotten,
 )
 from stream_hucb.kernels.arithmetic import at, log
 from stream_hucb.kernels.jit import entry_point
-from stream_hucb.kernels.knob import knob
 from stream_hucb.policies.fused.columns import Column, Places, Signal
 from stream_hucb.policies.fused.workspace import Known, Workspace, clear_tallies, in_question, now, tally_of
 
-_S = knob("tspread", 0.1)
 COLUMNS = {
     "acts_in_minutes": Column(log=(0.3, 5)),
-    "acts_in_an_hour": Column(0.0, _S, log=(0.3, 5)),
+    "acts_in_an_hour": Column(0.0, 0.1, log=(0.3, 5)),
     "acts_in_hours": Column(log=(0.3, 5)),
     "acts_in_days": Column(log=(0.3, 5)),
     "acts_in_a_month": Column(log=(0.3, 5)),
@@ -31,7 +29,7 @@ COLUMNS = {
     "starts_in_hours": Column(log=(0.3, 5)),
     "starts_in_a_month": Column(log=(0.3, 5)),
     "audience": Column(0.15, 0.15, log=(1, 1)),
-    "age": Column(0.0, _S, log=(0.15, 0.1)),
+    "age": Column(0.0, 0.1, log=(0.15, 0.1)),
     "idle": Column(log=(0.15, 6)),
     # Above a half if it came after the visitor's last act.
     "new_since_visit": Column(bound=1),
@@ -56,7 +54,7 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
     for later in range(trail.sizes[LATER]):
         answered, left = (
             tally_of(work, trail.later_items[later]),
-            shares_left(time - trail.later_times[later]),
+            shares_left(statistics, time - trail.later_times[later]),
         )
         for span in range(SPANS):
             answered[span] += left[span]
@@ -64,7 +62,7 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
     overall, away = statistics.overall, max(time - trail.times[0], 0)
     starts = ((column.starts_in_an_hour, 1), (column.starts_in_hours, 2), (column.starts_in_a_month, 4))
     began = not trail.sizes[LENGTH] or away > VISIT_GAP_MS
-    traffic = 0.2 * log(1 + overall[ACTS + 1] * shares_left(time - overall[UPDATED_AT])[1]) - 1
+    traffic = 0.2 * log(1 + overall[ACTS + 1] * shares_left(statistics, time - overall[UPDATED_AT])[1]) - 1
     for place, item in enumerate(in_question(work)):
         row, answered = work.table[place], work.tallies[place + 1]
         row[column.traffic] = traffic
@@ -76,15 +74,12 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
         audience = counts[AUDIENCE] - answered[_ALL_TIME]
         if item < 0 or audience < 1e-3:
             continue
-        left, kept = (
-            shares_left(time - counts[UPDATED_AT]),
-            freshness(known.activity, int(counts[ACTED_AT]), time),
-        )
+        left = shares_left(statistics, time - counts[UPDATED_AT])
         for span in range(SPANS):
-            row[at(spans[span])] = kept * max(counts[ACTS + span] * left[span] - answered[span], 0)
+            row[at(spans[span])] = max(counts[ACTS + span] * left[span] - answered[span], 0)
         for target, span in starts:
-            row[at(target)] = kept * max(counts[STARTS + span] * left[span] - began * answered[span], 0)
-        row[column.audience] = kept * audience
+            row[at(target)] = max(counts[STARTS + span] * left[span] - began * answered[span], 0)
+        row[column.audience] = audience * unforgotten(statistics, time - counts[UPDATED_AT])
         row[column.idle] = max(time - counts[ACTED_AT], 0) * _MINUTES_PER_MS
         if answered[_ALL_TIME]:  # the time of the act before is gone: take the usual gap
             row[column.idle] = row[column.age] / (audience + 1)
