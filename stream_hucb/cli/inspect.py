@@ -74,7 +74,7 @@ def _overview(processor: Processor, size: int) -> dict[str, dict[Any, Any]]:
             for pair, relation in graph.edges.relations.items()
             if pair[0] <= pair[1]
         }
-        | {"item-user": processor._state.model.activity.pairs()},
+        | {"item-user": processor.activity.pairs()},
         "unused_edges": dict(processor.unused_edges),
         "path_weights": processor.path_weights(),
     }

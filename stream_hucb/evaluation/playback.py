@@ -13,6 +13,8 @@ from stream_hucb.storage.entries import EdgeChanged, Entry, Interacted, NodeChan
 Advance = Callable[[int], object]
 
 _ROWS_AT_ONCE = 5000
+# In a history that is longer than the first number, the last rows teach the weights, and a few of the others.
+_ALL_TEACH, _LAST_TEACH, _ONE_TEACHES_IN = 250_000, 60_000, 25
 # Sessions end at ticks, so there are this many in the time that a session may be idle.
 _TICKS_PER_SESSION = 100
 # A jump this long that so few visitors follow is a wrong date.
@@ -70,6 +72,10 @@ class Playback:
         for start in range(0, stop, _ROWS_AT_ONCE):
             end = min(start + _ROWS_AT_ONCE, stop)
             acts, done = list(self.acts(start, end)), 0
+            # Lessons are most of the work, and the latest matter most.
+            if stop > _ALL_TEACH and end <= stop - _LAST_TEACH:
+                for place, act in enumerate(acts):
+                    act.hasty = place % _ONE_TEACHES_IN > 0
             entries: list[Entry] = []
             for place in np.flatnonzero(opens[start:end] | self._is_first[start:end]).tolist():
                 entries += acts[done:place]

@@ -123,8 +123,11 @@ class Policy(ABC):
     def forget_rows(self, node_type: str, rows: Ints) -> None:  # noqa: B027
         """These rows of deleted nodes are about to go to new ones. Unless this is overridden, none does."""
 
-    def foresee(self, user: int, item: int, key: int, shortlist: Callable[[], Query]) -> None:  # noqa: B027
-        """The user's next act, which does not count yet, is on this item. `key` is a source of randomness."""
+    def foresee(self, user: int, item: int, key: int, shortlist: Callable[[], Query] | None) -> None:  # noqa: B027
+        """The user's next act, which does not count yet, is on this item. `key` is a source of randomness.
+
+        There is no `shortlist` for an act that is to be learned in haste.
+        """
 
     def boosted(self, scores: Floats, log_factors: Floats) -> Floats:
         """The scores with each item's odds multiplied. One that is no chance is multiplied itself."""

@@ -26,7 +26,7 @@ def interact(model: Model, act: Interacted) -> bool:
         return False
     key = text_key(act.event_id or f"{act.item_id} {act.kind} {act.value} {act.timestamp}", 0)
     kind, named = model.activity.kinds.number(act.kind), act.event_id is not None
-    return _add(model, visitor, item, act.timestamp, act.at, kind, act.value, key, named)
+    return _add(model, visitor, item, act.timestamp, act.at, kind, act.value, key, named, hasty=act.hasty)
 
 
 def _item_row(model: Model, item_id: str) -> int:
@@ -95,6 +95,7 @@ def _add(
     key: int,
     named: bool,
     counts: bool = True,
+    hasty: bool = False,
 ) -> bool:
     """Unless it `counts`, the act is for the visitor's history alone."""
     activity, graph = model.activity, model.graph
@@ -123,6 +124,6 @@ def _add(
             return query
 
         for policy in model.policies:
-            policy.foresee(visitor, item, key + visitor & 2**63 - 1, shortlist)
+            policy.foresee(visitor, item, key + visitor & 2**63 - 1, None if hasty else shortlist)
     activity.record(visitor, item, timestamp, kind, value, short_key, time if counts else -1)
     return True

@@ -7,7 +7,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
-from stream_hucb.activity.activity import Act
+from stream_hucb.activity.activity import Act, Activity
 from stream_hucb.config import Config, live
 from stream_hucb.config.meta_paths import ITEM
 from stream_hucb.errors import UserError
@@ -76,6 +76,11 @@ class Processor:
     def graph(self) -> Graph:
         """To read, not to change."""
         return self._state.model.graph
+
+    @property
+    def activity(self) -> Activity:
+        """To read, not to change."""
+        return self._state.model.activity
 
     @property
     def unused_edges(self) -> Counter[str]:

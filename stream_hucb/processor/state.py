@@ -195,6 +195,8 @@ class State:
         if self._admit(act):
             self.counts["interactions"] += 1
             is_new, experiment = acts.interact(self.model, act), self.model.experiment
+            if not is_new and self.model.graph.items.index.look_up(act.item_id)[0] < 0:
+                self.counts["deleted_item"] += 1
             if experiment is not None:
                 # What sells out is often deleted before its last purchase is reported.
                 experiment.count_act(act, is_new or self.model.graph.items.find(act.item_id) == DELETED)
@@ -202,7 +204,7 @@ class State:
             self.counts["erased_user"] += 1
 
     def _notice_from_log(self, noticed: Noticed) -> None:
-        if not noticed.shown or self._admit(noticed):
+        if (noticed.clicks and not noticed.shown) or self._admit(noticed):
             acts.notice(self.model, noticed)
 
     def _learn_from_log(self, slate: Closed) -> None:

@@ -167,6 +167,8 @@ class Interacted(_Record, tag=10):
     kind: str
     value: float
     event_id: str | None
+    # Early in a long import: it counts in full, but is not worth a lesson of its own.
+    hasty: bool = False
 
 
 class Noticed(_Record, tag=11):

@@ -12,6 +12,7 @@ import numpy as np
 from stream_hucb.activity.activity import Activity
 from stream_hucb.activity.arrays import ActivityArrays
 from stream_hucb.activity.statistics import TAUGHT, mean_reward
+from stream_hucb.activity.trail import NEVER
 from stream_hucb.config import Config
 from stream_hucb.graph.graph import Graph
 from stream_hucb.graph.nodes import NodeArrays
@@ -139,7 +140,7 @@ def _score(
         if item >= 0:
             prefetch(sources.profiles.items[item])
             prefetch(sources.activity.items.counts[item, TAUGHT:])
-    _reduce(model, _describe_user(model, sources, user, context, -1, 0))
+    _reduce(model, _describe_user(model, sources, user, context, -1, NEVER))
     radius = _R * np.sqrt(max(model.log_det[0], 0.0) - 2 * np.log(_DELTA)) + np.sqrt(model.ridge)
     size = model.item_size
     for place in range(len(items)):

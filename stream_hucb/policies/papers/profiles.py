@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_hucb.activity.arrays import CLICK
 from stream_hucb.config import Config
 from stream_hucb.config.meta_paths import ITEM, USER
 from stream_hucb.graph.edges import EdgeArrays, span
@@ -114,7 +115,7 @@ def user_profile(
     asked_at: int,
     target: Floats,
 ) -> None:
-    """An act on the `shown` item from `asked_at` on is left out: it is the click that is being learned."""
+    """From `asked_at` on, clicks and acts on the `shown` item are left out: they are being learned."""
     target[:] = 0
     if user < 0 or from_features(profiles, features[user], target):
         return
@@ -122,7 +123,8 @@ def user_profile(
     clicks = 0
     for index in range(max(start, end - _MOST_CLICKS), end):
         act = acts.records[index]
-        if act["value"] >= 0 and (acts.keys[index] != shown or act["time"] < asked_at):
+        answers = act["time"] >= asked_at and (acts.keys[index] == shown or act["kind"] == CLICK)
+        if act["value"] >= 0 and not answers:
             add_scaled(target, profiles.items[acts.keys[index]], 1.0)
             clicks += 1
     for path in range(near.users.shape[1] if clicks < _FEW_CLICKS else 0):
@@ -130,7 +132,8 @@ def user_profile(
             share = near.user_similarities[user, path, rank] / _FEW_CLICKS
             start, end = extent(acts, near.users[user, path, rank])
             for index in range(max(start, end - _FEW_CLICKS), end if share > 0 else 0):
-                add_scaled(target, profiles.items[acts.keys[index]], share)
+                if acts.records[index]["value"] >= 0:
+                    add_scaled(target, profiles.items[acts.keys[index]], share)
     _normalise(target)
 
 
