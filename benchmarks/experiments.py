@@ -13,13 +13,13 @@ from stream_hucb.experiments.statistics import findings
 LOOKS = 40
 
 
-def verdicts(tests, users, lift=0.0, shares=(0.5, 0.5), purchases=False, seed=0):
+def verdicts(tests, users, lift=0.0, shares=(0.5, 0.5), purchases=False, spread=1.25, seed=0):
     """[test, look, variant], and whether each test ever doubted its split. The last variant is lifted."""
     rng, size = np.random.default_rng(seed), (tests, users)
     variant, arrival = rng.choice(len(shares), size, p=shares), rng.integers(LOOKS, size=size)
     members = variant[..., None] == np.arange(len(shares))
-    # The busiest hundredth of the users bring about a seventh of the traffic.
-    rate = rng.lognormal(0, 1.25, size) * np.where(variant == len(shares) - 1, 1 + lift, 1)
+    # The busiest hundredth bring 14% of the traffic with a spread of 1.25, and 9% with one of 1.
+    rate = rng.lognormal(0, spread, size) * np.where(variant == len(shares) - 1, 1 + lift, 1)
     goals, totals = np.zeros(size), []
     for look in range(LOOKS):
         acts = rng.poisson(rate * (arrival <= look) * (0.002 if purchases else 0.05))
@@ -42,6 +42,7 @@ def main():
         "no difference, four variants": {"shares": (0.25,) * 4},
         "no difference, rare purchases, shares of 0.9 and 0.1": {"purchases": True, "shares": (0.9, 0.1)},
         "30% more clicks": {"lift": 0.3},
+        "30% more clicks, with less unequal users": {"lift": 0.3, "spread": 1.0},
     }
     print("| Case | Ever `better` | Ever `worse` | Split ever doubted |\n|---|---|---|---|")
     for seed, (name, case) in enumerate(cases.items()):

@@ -57,7 +57,10 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
         header = ["variant", "policy", "users", "goal per user", "lift", "verdict"]
         yield from _table([header, *map(_variant_row, experiment["variants"])])
         yield experiment["summary"]
-    yield from ("", "Problems:" if facts["problems"] else "No problems were found in the data.")
+    rejected = facts["http"]["rejected_events"]["counts"] if "http" in facts else {}
+    yield from ("", "Problems:" if facts["problems"] or rejected else "No problems were found in the data.")
+    for reason, times in rejected.items():
+        yield f"- {reason} ({times:,}): This server rejected posted events. --json shows the latest."
     for problem in facts["problems"]:
         count = "" if problem["count"] is None else f" ({problem['count']:,})"
         yield from (f"- {problem['kind']}{count}: {problem['meaning']}", f"  {problem['advice']}")

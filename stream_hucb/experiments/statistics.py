@@ -48,10 +48,12 @@ def findings(users: ArrayLike, sums: ArrayLike, squares: ArrayLike, shares: Arra
     mean, risk = total / count, _WRONG_VERDICT / (count.shape[-1] - 1)
     # A variant that has yet to meet one of the rare big spenders looks far steadier than it is.
     overall = _variance(*(each.sum(-1, keepdims=True) for each in (count, total, squared)))
-    noise = np.maximum(_variance(count, total, squared), overall) / count
-    radius = reach(count, _WRONG_VERDICT) * np.sqrt(noise)
+    own, pooled = _variance(count, total, squared) / count, overall / count
+    radius = reach(count, _WRONG_VERDICT) * np.sqrt(np.maximum(own, pooled))
 
-    control, control_noise = mean[..., :1], noise[..., :1]
+    # So a difference is taken to be at least as noisy as if both had everyone's variance.
+    shortfall = np.maximum(pooled + pooled[..., :1] - own - own[..., :1], 0)
+    control, noise, control_noise = mean[..., :1], own + shortfall / 2, own[..., :1] + shortfall / 2
     bar = reach(count + count[..., :1], risk) ** 2
     off = _split_is_off(count, np.asarray(shares, np.float64))
     usable = (np.minimum(count, count[..., :1]) >= LEAST_USERS) & (overall > 0) & ~off[..., None]

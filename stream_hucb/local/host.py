@@ -29,7 +29,7 @@ from stream_hucb.local.journal import JournalWriter
 from stream_hucb.local.settings import to_configure
 from stream_hucb.local.snapshots import Snapshot, Snapshots
 from stream_hucb.processor import Processor
-from stream_hucb.processor.processor import warm_up
+from stream_hucb.processor.rehearsal import warm_up
 from stream_hucb.serving.logs import Warnings
 from stream_hucb.serving.metrics import PREFIX, ProcessorMetrics
 from stream_hucb.serving.traffic import Rejections

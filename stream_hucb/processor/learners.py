@@ -114,8 +114,8 @@ class Learners:
 
     def shares_of(self, slate: Closed) -> Iterator[tuple[Policy, bytes, bool]]:
         """Each learner, with its notes on the slate and whether it chose the slate."""
-        rows = rows_of(slate.notes, len(slate.items))
-        if all(row.startswith(BUNDLE) for row in rows):
+        rows = rows_of(slate.notes, len(slate.items)) if slate.notes else []
+        if rows and all(row.startswith(BUNDLE) for row in rows):
             bundles = [_unpack_bundle(row[len(BUNDLE) :]) for row in rows]
             for tag, policy in self.policies.items():
                 notes = b"".join(bundle.get(tag, b"") for bundle in bundles)

@@ -12,16 +12,15 @@ from stream_hucb.config import Config, live
 from stream_hucb.config.meta_paths import ITEM
 from stream_hucb.errors import UserError
 from stream_hucb.events import Decision, Event, Output, Rejected, Request
-from stream_hucb.feedback import Closed, Refused, outcome_of, windows
+from stream_hucb.feedback import Closed, Refused, outcome_of
 from stream_hucb.graph.graph import Graph
 from stream_hucb.graph.properties import Value
 from stream_hucb.processor import configuring
 from stream_hucb.processor.decider import decision_of
 from stream_hucb.processor.handler import Handled, Handler
 from stream_hucb.processor.problems import problems_of
-from stream_hucb.processor.rehearsal import rehearse
+from stream_hucb.processor.rehearsal import warm_up
 from stream_hucb.processor.state import State
-from stream_hucb.ranking import rules
 from stream_hucb.ranking.draw import Slates
 from stream_hucb.storage import snapshot
 from stream_hucb.storage.entries import Configured, Entry, Flushed
@@ -291,15 +290,6 @@ class Processor:
                 return cls.read(file, config, as_saved)
         except UserError as error:
             raise type(error)(f"{path}: {error}") from None
-
-
-def warm_up(config: Config) -> None:
-    """Compile or load every kernel that a processor with these settings, and each of its variants, needs."""
-    for settings in {each.policy.kind: each for each in (config, *config.variants()) if each}.values():
-        plain = settings.changed({"policy.oracle": None, "experiment": None})
-        rehearse(Processor(plain))
-    rules.rehearse()
-    windows.warm_up()
 
 
 def _outputs(results: Iterable[Closed | Refused]) -> list[Output]:

@@ -2,21 +2,38 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import TYPE_CHECKING
+
+import numpy as np
 
 from stream_hucb.config import Config
 from stream_hucb.events import Click, Edge, Event, Impression, Interaction, Node, Request, Tick
-
-if TYPE_CHECKING:
-    from stream_hucb.processor.processor import Processor
-
-
-def rehearse(blank: Processor) -> None:
-    blank.process(rehearsal(blank.config))
-    blank.path_weights()
+from stream_hucb.feedback import windows
+from stream_hucb.policies.base import ANONYMOUS
+from stream_hucb.processor.handler import Handler
+from stream_hucb.processor.state import State
+from stream_hucb.ranking import rules
 
 
-def rehearsal(config: Config) -> Iterator[Event]:
+def warm_up(config: Config) -> None:
+    """Compile or load every kernel that these settings need, those of each variant included."""
+    for settings in {each.policy.kind: each for each in (config, *config.variants()) if each}.values():
+        _rehearse(settings.changed({"policy.oracle": None, "experiment": None}))
+    rules.rehearse()
+    windows.warm_up()
+
+
+def _rehearse(config: Config) -> None:
+    state = State(config)
+    handlers = Handler(config, state).by_type
+    for event in _events(config):
+        if (entry := handlers[type(event)](event, None)[1]) is not None:
+            state.apply_one(entry)
+    state.model.policy.path_weights(ANONYMOUS)
+    # Events would bring this about only after a thousand deletions.
+    state.model.activity.forget_items(np.zeros(1, np.int32))
+
+
+def _events(config: Config) -> Iterator[Event]:
     features = [1.0] * config.policy.feature_dimensions
     yield Node(node_type="item", node_id="a", timestamp=0, features=features)
     for path in config.policy.paths:

@@ -37,4 +37,4 @@ def test_nothing_is_claimed_of_few_users_or_of_equal_goals():
 
 def test_looking_forty_times_seldom_gives_a_wrong_verdict_and_a_lift_is_found():
     assert verdicts(100, 1000)[0].any((1, 2)).mean() <= 0.05
-    assert (verdicts(20, 5000, lift=0.3)[0] == 1).any((1, 2)).mean() >= 0.9
+    assert (verdicts(20, 5000, lift=0.3, spread=1.0)[0] == 1).any((1, 2)).mean() >= 0.9

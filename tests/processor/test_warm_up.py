@@ -7,7 +7,9 @@ from stream_hucb import Config, Processor
 kinds = ("fused", "hucb", "c3ucb", "popularity")
 variants = [{"name": kind, "share": 0.2, "policy": {"kind": kind}} for kind in kinds]
 experiment = {"name": "all", "variants": [*variants, {"name": "theirs", "share": 0.2, "external": True}]}
-Processor(Config().changed({"policy.kind": "random", "experiment": experiment})).warm_up()
+paths = ["user>user>item", "user>item>tag>item", "user>item>user>item"]
+policy = {"kind": "random", "meta_paths": paths, "half_life_seconds": 60, "feature_dimensions": 2}
+Processor(Config(policy=policy, experiment=experiment)).warm_up()
 seen = set()
 for module in [module for name, module in sys.modules.items() if name.startswith("stream_hucb")]:
     for function in filter(inspect.isfunction, vars(module).values()):
