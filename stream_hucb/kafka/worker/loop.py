@@ -25,7 +25,7 @@ from stream_hucb.kafka.worker.http.outbox import Outbox
 from stream_hucb.kafka.worker.metrics import Metrics
 from stream_hucb.kafka.worker.turns import slices
 from stream_hucb.kafka.worker.upgrade import await_earlier_workers, upgrade
-from stream_hucb.processor.processor import warm_up
+from stream_hucb.processor.rehearsal import warm_up
 from stream_hucb.storage.entries import Configured, GraphLoaded, Progressed
 
 log = logging.getLogger(__name__)
