@@ -30,7 +30,8 @@ def test_every_commented_setting_is_a_real_one(tmp_path):
     settings = tomllib.loads(text)
     settings["kafka"]["security"]["password"] = "x"
     config = Config.model_validate(settings)
-    assert config.processor_settings() == Config().processor_settings()
+    assert config.processor_settings() | {"surfaces": {}} == Config().processor_settings()
+    assert config.surfaces["home"].at_most == {"brand": 2}
     assert config.inputs[0].type == "click"
     assert config.kafka.registry is not None
 

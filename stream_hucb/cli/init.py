@@ -49,7 +49,9 @@ def init(
     template = Template(files("stream_hucb.config").joinpath("starter.toml").read_text(encoding="utf-8"))
     text = template.substitute({name: _as_toml(values[name]) for name in template.get_identifiers()})
     file.write_text(text, encoding="utf-8")
-    print(f"Wrote {file}. Next: stream-hucb check -c {file}")
+    print(
+        f"Wrote {file}. Give it to warm, serve or run with -c. On Kafka, first: stream-hucb check -c {file}"
+    )
 
 
 def _proposed(items: str) -> list[str]:
