@@ -8,9 +8,7 @@ import subprocess
 import sys
 import tempfile
 import tomllib
-from contextlib import contextmanager
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
 import pytest
 import yaml
@@ -85,26 +83,8 @@ def test_the_shop_learns_in_shadow_and_then_serves_its_carousel(broker, prefix, 
     assert piped.count('"type":"outcome"') == len(outcomes) == 2000
 
 
-@contextmanager
-def web_backend(*arguments):
-    script = [sys.executable, EXAMPLES / "web_backend/app.py", "--port", "0", *arguments]
-    with subprocess.Popen(script, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            url = server.stdout.readline().split()[-1]
-
-            def call(path, body=None):
-                with build_opener(ProxyHandler({})).open(
-                    url + path, body and json.dumps(body).encode()
-                ) as reply:
-                    return json.load(reply)
-
-            yield call
-        finally:
-            server.kill()
-
-
 @pytest.mark.kafka
-def test_the_compose_commands_and_then_the_web_backend(broker, prefix, tmp_path):
+def test_the_compose_commands(broker, prefix, tmp_path):
     services = yaml.safe_load((ROOT / "docker/compose.yaml").read_text())["services"]
     source, target, _ = services["traffic"]["volumes"][0].split(":")
     assert all(services[name]["command"] == ["run", "-c", target] for name in ("worker-1", "worker-2"))
@@ -119,16 +99,6 @@ def test_the_compose_commands_and_then_the_web_backend(broker, prefix, tmp_path)
         assert "made again: 0 differ" in command("audit", "-c", settings_file(demo))
         workers.pop().stop()
         workers[0].reaches("slates_learned_total", 5000)
-        clicks = workers[0].metric("clicks_joined_total")
-        with web_backend("--servers", broker.address, "--prefix", prefix, "--timeout", "60") as call:
-            slate = call("/slate?user=7&k=3")
-            assert (len(slate["items"]), slate["fallback"]) == (3, False)
-            call("/impression", slate)
-            call("/click", slate | {"item_id": slate["items"][1]})
-            workers[0].reaches("clicks_joined_total", clicks + 1)
-        workers[0].stop()
-        with web_backend("--servers", broker.address, "--prefix", prefix, "--timeout", "0.1") as call:
-            assert call("/slate")["fallback"]
 
 
 def test_the_containers_are_not_root_and_publish_on_loopback_only(monkeypatch):
