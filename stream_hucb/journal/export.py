@@ -23,6 +23,7 @@ from stream_hucb.processor import Processor
 from stream_hucb.processor.decider import decision_of
 from stream_hucb.storage.entries import (
     Clicked,
+    Configured,
     Decided,
     EdgeChanged,
     Entry,
@@ -51,10 +52,7 @@ class Exporter:
 
     def __init__(self, processor: Processor, erasures: Erasures | None = None) -> None:
         self._processor, self._erasures = processor, erasures or Erasures()
-        feedback = processor.config.feedback
-        self._opens_on_decision = feedback.shown_on == "decision"
-        self._reach = int(feedback.window_seconds * 1000 * _LATEST_SHARE)
-        self._margin = int(feedback.window_seconds * 1000) - self._reach
+        self._follow_settings()
         self._clock = Clock()
         self._now = max(processor.clock, 0)
         self._ticked = self._busy_until = 0
@@ -63,6 +61,12 @@ class Exporter:
         self._held: list[tuple[int, int, bytes]] = []
         self._order = count()
         self.counts: Counter[str] = Counter()
+
+    def _follow_settings(self) -> None:
+        feedback = self._processor.config.feedback
+        self._opens_on_decision = feedback.shown_on == "decision"
+        self._reach = int(feedback.window_seconds * 1000 * _LATEST_SHARE)
+        self._margin = int(feedback.window_seconds * 1000) - self._reach
 
     def graph_lines(self) -> Iterator[bytes]:
         """The graph as the processor now has it, and then each user's history."""
@@ -126,6 +130,8 @@ class Exporter:
             self._progressed(entry, bool(results))
         elif isinstance(entry, NodeChanged | EdgeChanged):
             self._hold(self._now, _graph_record(entry))
+        elif isinstance(entry, Configured):
+            self._follow_settings()
         for result in results:
             self._result(result)
 

@@ -8,7 +8,7 @@ import inspect
 import logging
 import time
 from collections.abc import Callable, Iterator
-from functools import cache, wraps
+from functools import cache, partial, update_wrapper
 from pathlib import Path
 from types import CodeType
 from typing import Any, cast
@@ -55,15 +55,15 @@ def entry_point[F: Callable[..., Any]](function: F) -> F:
     Arguments are positional. Nothing checks them after the first call: arrays must keep their dtype, their
     number of dimensions and C order.
     """
-    compiled: Any = None
 
-    @wraps(function)
-    def call(*arguments: Any) -> Any:
-        nonlocal compiled
-        if compiled is None:
-            compiled = _compile(function, arguments)
+    def first_call(*arguments: Any) -> Any:
+        compiled = _compile(function, arguments)
+        # Later calls go straight to the machine code, with no Python frame between.
+        call.__setstate__((compiled, (), None, call.__dict__))  # type: ignore[attr-defined]
         return compiled(*arguments)
 
+    call = partial(first_call)
+    update_wrapper(call, function)
     return cast(F, call)
 
 

@@ -145,22 +145,23 @@ def _mix(_: Any, target: Any, table: Any, rows: Any, weights: Any) -> Any:
     return types.void(target, table, rows, weights), emit
 
 
-def _scatter(_: Any, table: Any, vector: Any, rows: Any, weights: Any, scale: Any) -> Any:
-    """table[rows[i]] += scale × weights[i] × vector, for each of `rows`. The table is in C order."""
+def _scatter(_: Any, table: Any, vector: Any, rows: Any, keys: Any, weights: Any, scale: Any) -> Any:
+    """table[rows[keys[i]]] += scale × weights[i] × vector, for each of `keys`. The table is in C order."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         lanes = _Lanes(context, builder, signature, arguments)
-        matrix, source, indices, factors, factor = lanes.values
+        matrix, source, lookup, indices, factors, factor = lanes.values
         width = source.nitems
         with cgutils.for_range_slice(builder, width.type(0), width, width.type(LANES)) as (offset, _):
             scaled = builder.fmul(lanes.load(source.data, offset), lanes.spread(factor, scale))
             with cgutils.for_range(builder, indices.nitems) as loop:
-                row = builder.zext(builder.load(builder.gep(indices.data, [loop.index])), width.type)
+                key = builder.zext(builder.load(builder.gep(indices.data, [loop.index])), width.type)
+                row = builder.zext(builder.load(builder.gep(lookup.data, [key])), width.type)
                 weight = lanes.spread(builder.load(builder.gep(factors.data, [loop.index])), weights.dtype)
                 place = builder.add(builder.mul(row, width), offset)
                 lanes.store(lanes.multiply_add(lanes.load(matrix.data, place), weight, scaled), place)
 
-    return types.void(table, vector, rows, weights, scale), emit
+    return types.void(table, vector, rows, keys, weights, scale), emit
 
 
 def _multiply(_: Any, target: Any, rows: Any, matrix: Any) -> Any:

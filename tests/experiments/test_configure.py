@@ -19,7 +19,7 @@ from tests.driver import (
 from tests.experiments.test_experiments import ITEMS, ask, experiment, totals
 
 BY_HISTORY, BY_BRAND = "user>item>user>item", "user>item>brand>item"
-KINDS = ["hucb", "c3ucb"]
+KINDS = ["fused", "hucb", "c3ucb"]
 
 
 def change(played, settings):

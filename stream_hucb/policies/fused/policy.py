@@ -42,7 +42,14 @@ from stream_hucb.policies.fused.effects import (
 )
 from stream_hucb.policies.fused.notes import STAMP_BYTES, take_note
 from stream_hucb.policies.fused.signals import load_signals
-from stream_hucb.policies.fused.workspace import Known, begin, finish, fit_places, workspace_store
+from stream_hucb.policies.fused.workspace import (
+    Known,
+    begin,
+    finish,
+    fit_attributes,
+    fit_places,
+    workspace_store,
+)
 from stream_hucb.policies.ridge import share_to_keep
 
 _SAMPLED_USERS, _SAMPLED_ITEMS = 32, 128
@@ -188,7 +195,7 @@ class Fused(BuiltInPolicy):
         work.fit("visitors", users + 1)
         if items > work.rows["items"] or nodes > work.rows["attributes"]:
             work.fit("items", items)
-            work.fit("attributes", nodes)
+            fit_attributes(work, nodes)
             self._attributes.fit("items", items)
             self._effects.fit("items", items)
             self._effects.fit("nodes", nodes)
@@ -276,16 +283,20 @@ class Fused(BuiltInPolicy):
     def _for_own_paths(self, state: Mapping[str, Any]) -> Mapping[str, Any]:
         """The stored effects, with a place for each of today's meta-paths, which may be others."""
         effects, names = state["effects"], [path.name for path in self._paths]
-        if names == state["paths"]:
-            return effects  # type: ignore[no-any-return]
         stored = effects["arrays"]["attributes"]
-        cells = np.zeros((len(stored), len(names), stored.shape[2]), np.float32)
+        if names == state["paths"] and len(stored) >= self._effects.rows["nodes"]:
+            return effects  # type: ignore[no-any-return]
+        nodes = max(len(stored), self._effects.rows["nodes"])
+        cells = np.zeros((nodes, len(names), stored.shape[2]), np.float32)
         for place, name in enumerate(names):
             if name in state["paths"]:
-                cells[:, place] = stored[:, state["paths"].index(name)]
+                cells[: len(stored), place] = stored[:, state["paths"].index(name)]
             if state["paths"][place : place + 1] != [name]:  # pairs with terms are keyed by the place
                 cells[:, place, GENERATION] += stored[..., GENERATION].max(initial=0) + 1
-        return {"rows": effects["rows"], "arrays": {**effects["arrays"], "attributes": cells}}
+        return {
+            "rows": {**effects["rows"], "nodes": nodes},
+            "arrays": {**effects["arrays"], "attributes": cells},
+        }
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self._forgot_at = state["forgot_at"]

@@ -24,6 +24,8 @@ from stream_hucb.policies.fused.effects import ATTRIBUTE, EffectArrays, new_term
 from stream_hucb.policies.fused.taste import Taste, gather_taste, new_taste
 from stream_hucb.policies.fused.vectors import VectorArrays
 
+# Marks that nobody will read go to one of these rows. With just one, each would wait for the last.
+SPARE_ROWS = 16
 _COUNT, _VISITOR, _NOW, _CATALOGUE = range(4)
 
 
@@ -57,7 +59,9 @@ class Workspace(NamedTuple):
     taste: Taste
     terms: Terms
     # For walks that meet in the middle: marks on nodes, and the nodes that each place reads, end to end.
-    marks: Singles  # [attribute, channel]
+    marks: Singles  # [row, channel]
+    mark_rows: Ints  # [attribute]: its row of marks; a spare row between calls
+    marked: Ints  # [row]: its attribute
     visitor_marks: Singles  # zero between calls
     visitors_met: Ints
     ends: Ints
@@ -86,6 +90,8 @@ def workspace_store(columns: Sequence[Column], paths: int, circles: int, feature
         taste=taste,
         terms=new_terms(2 * (MAX_CONTEXT_FIELDS + 1)),
         marks=zeros((0, len(taste.totals)), np.float32),
+        mark_rows=np.zeros(0, np.int32),
+        marked=np.zeros(0, np.int32),
         visitor_marks=np.zeros(0, np.float32),
         visitors_met=np.zeros(0, np.int32),
         ends=np.zeros(0, np.int32),
@@ -107,9 +113,9 @@ def workspace_store(columns: Sequence[Column], paths: int, circles: int, feature
             "ends",
         ],
         "items": ["places"],
-        "attributes": ["marks"],
+        "attributes": ["mark_rows"],
         "visitors": ["visitor_marks", "visitors_met"],
-        "compared": ["nodes", "common", "rare"],
+        "compared": ["nodes", "common", "rare", "marks", "marked"],
     }
     return Store(arrays, axes, [])
 
@@ -117,6 +123,12 @@ def workspace_store(columns: Sequence[Column], paths: int, circles: int, feature
 def fit_places(store: Store[Workspace], places: int) -> None:
     store.fit("places", places + ROWS)
     store.fit("compared", (places + 1) * MOST_ATTRIBUTES)
+
+
+def fit_attributes(store: Store[Workspace], count: int) -> None:
+    before = store.rows["attributes"]
+    store.fit("attributes", count)
+    store.data.mark_rows[before:count] = np.arange(before, count) % SPARE_ROWS
 
 
 @view

@@ -14,7 +14,7 @@ from stream_hucb.policies.fused.columns import Column, Places, Signal
 from stream_hucb.policies.fused.context import WEIGHT
 from stream_hucb.policies.fused.effects import ATTRIBUTE, EARNED
 from stream_hucb.policies.fused.taste import FIRST_CIRCLE, LAST, OWN, RECENT, SHOWN, SURPRISES, need_of_others
-from stream_hucb.policies.fused.workspace import Known, Workspace, catalogue_size, in_question
+from stream_hucb.policies.fused.workspace import SPARE_ROWS, Known, Workspace, catalogue_size, in_question
 
 COLUMNS = {
     "degree": Column(0.1, 0.2, per="path", log=(1, 1)),
@@ -37,7 +37,9 @@ COLUMNS = {
     "circle_share": Column(0.1, 0.35, per="pair"),
     "circle_rare": Column(0.1, 0.35, per="pair"),
 }
-_BACKGROUND = 0
+_BACKGROUND, _ENTRIES_PER_LINE = 0, 16
+# An item that the visitor did not take themselves speaks through this many of its attributes.
+_MOST_OF_OTHERS = 24
 _SMOOTHING = np.float32(1.0)
 
 
@@ -46,9 +48,10 @@ def _fetch_ahead(known: Known, path: int, items: Ints) -> None:
     relation = known.attributes.relations[path]
     for item in items:
         if item >= 0 and relation >= 0:
-            start = at(span(known.edges, relation, at(item))[0])
-            prefetch(known.edges.targets[start:])
-            prefetch(known.edges.weights[start:])
+            start, end = span(known.edges, relation, at(item))
+            for index in range(start, min(end, start + _MOST_OF_OTHERS), _ENTRIES_PER_LINE):
+                prefetch(known.edges.targets[at(index) :])
+                prefetch(known.edges.weights[at(index) :])
 
 
 @inlined
@@ -91,14 +94,23 @@ def _list_attributes(known: Known, work: Workspace, column: Places, path: int) -
 
 @inlined
 def _mark_attributes(known: Known, work: Workspace, path: int) -> None:
-    """Only the marks that are about to be read are cleared first."""
-    taste = work.taste
-    for node in work.nodes[: work.ends[len(in_question(work))]]:
-        clear(work.marks[at(node)])
+    """Each attribute that is about to be read gets a row of marks, which then stands for it in `nodes`."""
+    taste, count, rows = work.taste, work.ends[len(in_question(work))], SPARE_ROWS
+    for entry in range(count):
+        node = at(work.nodes[entry])
+        row = work.mark_rows[node]
+        work.marked[rows] = node
+        clear(work.marks[rows])
+        work.nodes[entry] = work.mark_rows[node] = row if row >= SPARE_ROWS else rows
+        rows += row < SPARE_ROWS
     for member in range(taste.size[0]):
         item, channels = taste.items[member], taste.weights[member]
         nodes, weights, scale, _ = attributes_of(known.attributes, known.edges, known.near, path, item)
-        scatter(work.marks, channels, nodes, weights, scale)
+        if not channels[OWN] and len(nodes) > _MOST_OF_OTHERS:
+            nodes, scale = nodes[:_MOST_OF_OTHERS], scale * np.float32(np.sqrt(len(nodes) / _MOST_OF_OTHERS))
+        scatter(work.marks, channels, work.mark_rows, nodes, weights, scale)
+    for node in work.marked[SPARE_ROWS:rows]:
+        work.mark_rows[at(node)] = at(node) % SPARE_ROWS
 
 
 @inlined
