@@ -3,12 +3,10 @@
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
 import time
 import tomllib
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -46,7 +44,7 @@ class Reader:
             script = _SET_UP.sub("", block)
             for old, new in self._replacements.items():
                 script = script.replace(old, new)
-            printed[block] = self.run(_SERVER.sub("", script))
+            printed[block] = self._run(_SERVER.sub("", script))
             if server := _SERVER.search(script):
                 self._start(f"{server[1] or ''}exec {server[2]}")
         return printed
@@ -57,7 +55,7 @@ class Reader:
             command, cwd=self.folder, env=self._environment, stdin=subprocess.DEVNULL, text=True, **options
         )
 
-    def run(self, script):
+    def _run(self, script):
         shell = self._shell(f"{script}\necho; pwd", stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         output, errors = shell.communicate()
         assert shell.returncode == 0, f"{script}\n{output}\n{errors}"
@@ -76,10 +74,11 @@ class Reader:
 
     def stop(self):
         if self._server is not None:
-            with ExitStack() as stack:
-                stack.callback(self._server.kill)
-                self._server.send_signal(signal.SIGTERM)
+            self._server.terminate()
+            try:
                 self._server.wait(60)
+            finally:
+                self._server.kill()
             self._server = None
 
 
@@ -124,11 +123,9 @@ def test_the_tutorial_leads_from_two_tables_to_kafka(tmp_path, broker, prefix): 
     try:
         text, _, last = (ROOT / "docs/tutorial.md").read_text().partition("`export` prints")
         printed = reader.follow(text)
-        # A reader types slower than a worker commits.
-        deadline = time.monotonic() + 60
-        while reader.run("stream-hucb export -c shop.toml").count('"decision"') < 2:
+        deadline = time.monotonic() + 60  # a reader types slower than a worker commits
+        while '"r3"' not in output_of(exported := reader.follow(last), "export"):
             assert time.monotonic() < deadline
-        printed |= reader.follow(last)
     finally:
         reader.stop()
     assert "recently viewed" in output_of(printed, "backtest")
@@ -146,4 +143,4 @@ def test_the_tutorial_leads_from_two_tables_to_kafka(tmp_path, broker, prefix): 
     [moved] = answers(output_of(printed, '"r2"'))
     assert len(set(moved["items"]) - {"102", "103"}) == 4
     assert moved["variant"] in ("popular", "personal")
-    assert {each["request_id"] for each in answers(output_of(printed, "export"))} == {"r2", "r3"}
+    assert {each["request_id"] for each in answers(output_of(exported, "export"))} == {"r2", "r3"}
