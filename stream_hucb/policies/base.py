@@ -177,7 +177,8 @@ class BuiltInPolicy(Policy):
     def __init__(self, config: Config, graph: Graph, activity: Activity) -> None:
         super().__init__(config, graph)
         self.activity = activity
-        self.checked_score = self.score  # type: ignore[method-assign]
+        if config.policy.kind != "custom":
+            self.checked_score = self.score  # type: ignore[method-assign]
 
     def forget_rows(self, node_type: str, rows: Ints) -> None:
         """Nothing, for a policy that keeps nothing by row."""

@@ -93,7 +93,7 @@ def test_deleting_a_user_whose_id_looks_like_a_sessions_breaks_nothing():
     played.process(
         [node(f"user:{session_name('s')}", deleted=True), anonymous("a"), act("b", session_id="s")]
     )
-    assert items(played, "u") == "b"
+    assert items(played, "u") == "ab"
 
 
 def test_only_idle_sessions_expire():

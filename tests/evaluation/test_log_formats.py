@@ -151,6 +151,7 @@ def test_our_own_outputs_with_or_without_the_inputs(tmp_path):
 
 def test_slates_as_rows_and_as_decision_service_slots(tmp_path):
     events = known_truth.simulate("skewed", 2, 100, 0).events
+    events = [event.model_copy(update={"user_id": None}) for event in events]  # the other two name no users
     clicks = {(event.request_id, event.item_id) for event in events if event.type == "click"}
     lines, records = ["request_id,timestamp,position,item_id,probability,click"], []
     for shown in (event for event in events if event.type == "impression"):

@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 SCRIPT = """
-import inspect, sys
+from tests.compiled import kernels
 from stream_hucb import Config, Processor
 kinds = ("fused", "hucb", "c3ucb", "popularity")
 variants = [{"name": kind, "share": 0.2, "policy": {"kind": kind}} for kind in kinds]
@@ -10,13 +10,8 @@ experiment = {"name": "all", "variants": [*variants, {"name": "theirs", "share":
 paths = ["user>user>item", "user>item>tag>item", "user>item>user>item"]
 policy = {"kind": "random", "meta_paths": paths, "half_life_seconds": 60, "feature_dimensions": 2}
 Processor(Config(policy=policy, experiment=experiment)).warm_up()
-seen = set()
-for module in [module for name, module in sys.modules.items() if name.startswith("stream_hucb")]:
-    for function in filter(inspect.isfunction, vars(module).values()):
-        if "compiled" in function.__code__.co_freevars and function not in seen:
-            seen.add(function)
-            compiled = inspect.getclosurevars(function).nonlocals["compiled"] is not None
-            print(f"{function.__module__}.{function.__name__}", compiled)
+for name, ready in kernels("stream_hucb").items():
+    print(name, ready)
 """
 
 

@@ -239,14 +239,12 @@ def test_a_slip_in_a_surface_is_named(surface, message):
 
 def test_no_kernel_is_left_to_compile_after_the_rehearsal():
     script = """
-import inspect, sys
+from tests.compiled import kernels
 from stream_hucb.ranking.rules import rehearse
 rehearse()
-for name, module in list(sys.modules.items()):
-    if name.startswith("stream_hucb.graph.") or name.endswith((".conditions", ".limits")):
-        for function in filter(inspect.isfunction, vars(module).values()):
-            if "compiled" in function.__code__.co_freevars:
-                print(function.__name__, inspect.getclosurevars(function).nonlocals["compiled"] is not None)
+packages = "stream_hucb.graph", "stream_hucb.ranking.conditions", "stream_hucb.ranking.limits"
+for name, ready in kernels(*packages).items():
+    print(name, ready)
 """
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "_insert_all True" in output

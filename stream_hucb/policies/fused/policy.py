@@ -151,15 +151,15 @@ class Fused(BuiltInPolicy):
             )
 
     def foresee(self, user: int, item: int, key: int, shortlist: Callable[[], Query] | None) -> None:
-        store, lessons = self._vectors, self._sequel_lessons
+        store, lessons, counts = self._vectors, self._sequel_lessons, self.activity.statistics.data.counts
         chance = 1.0 if lessons < _ALL_TEACH else max((_ALL_TEACH / lessons) ** 2, _LEAST_CHANCE)
         if thorough := shortlist is not None and key % _KEYS < _KEYS * chance:
-            self._sequel_lessons += 1
-            query, counts = shortlist(), self.activity.statistics.data.counts[item]
-            if not counts[AUDIENCE] and not 0 < counts[BORN_AT] < query.time - _MOMENT_MS:
-                query.items = query.items[query.items != item]  # it is known only through this very act
-            self._gather(query)
-            network.learn_next(self._learner.sequel, self._work, self._model.priors, item)
+            query = shortlist()
+            # An item that is known only through this very act could not have been foreseen.
+            if counts[item, AUDIENCE] or 0 < counts[item, BORN_AT] < query.time - _MOMENT_MS:
+                self._sequel_lessons += 1
+                self._gather(query)
+                network.learn_next(self._learner.sequel, self._work, self._model.priors, item)
         vectors.make_room(store, len(self.graph.items))
         vectors.learn_act(store.pinned, self.activity.arrays, user, item, key, thorough)
         if self._paths:

@@ -45,7 +45,7 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
             row[column.dwell] = max(trail.times[step - 1] - trail.times[step], 0) / 1000 if step else seconds
             row[column.had_it_first] = step == trail.sizes[LENGTH] - 1
             row[column.had_it_now] = trail.times[step] == trail.times[0] and seconds < 1
-            row[column.times_had] += 1
+            row[column.times_had] += trail.weights[step]
             row[column.committed] = max(row[column.committed], trail.kinds[step] > EDGE)
     start, end = latest_shows(activity, visitor(work))
     overall, totals = activity.items.overall, work.taste.totals
