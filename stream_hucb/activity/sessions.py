@@ -19,8 +19,9 @@ class Sessions:
         """`forget` is called with a session's row just before it goes."""
         self._graph, self._users, self._activity, self._forget = graph, graph.users, activity, forget
         self._seen_at: OrderedDict[str, int] = OrderedDict()
-        # Who logged in from each session, and the reverse: erasing a user erases their sessions.
-        self._users_of: dict[str, list[str]] = {}
+        # Who logged in from each session, with the latest timestamp that named both; and the reverse, since
+        # erasing a user erases their sessions.
+        self._users_of: dict[str, dict[str, int]] = {}
         self._sessions_of: dict[str, set[str]] = {}
 
     def __len__(self) -> int:
@@ -49,18 +50,24 @@ class Sessions:
         self._seen_at[session_id] = now
         self._seen_at.move_to_end(session_id)
 
-    def log_in(self, user_id: str, user: int, session_id: str, now: int) -> None:
+    def log_in(self, user_id: str, user: int, session_id: str, timestamp: int, now: int) -> None:
         """The session's history becomes the user's, and the session is empty again."""
         if session_id in self._seen_at and (session := self._users.find(session_name(session_id))) >= 0:
             self._activity.move(session, user)
             self._drop_row(session)
         self._touch(session_id, now)
-        users = self._users_of.setdefault(session_id, [])
-        if user_id not in users:
-            self._sessions_of.setdefault(user_id, set()).add(session_id)
-            users.append(user_id)
-            if len(users) > _MOST_USERS_PER_SESSION:
-                self._part(users.pop(0), session_id)
+        users = self._users_of.setdefault(session_id, {})
+        users[user_id] = max(timestamp, users.get(user_id, 0))
+        self._sessions_of.setdefault(user_id, set()).add(session_id)
+        if len(users) > _MOST_USERS_PER_SESSION:
+            del users[first := next(iter(users))]
+            self._part(first, session_id)
+
+    def user_at(self, session_id: str | None, timestamp: int) -> str | None:
+        """Whose an event with only this session is, if it has come late: theirs who logged in after it."""
+        users = self._users_of.get(session_id) if session_id is not None else None
+        later = [(time, user_id) for user_id, time in users.items() if time > timestamp] if users else None
+        return min(later)[1] if later else None
 
     def _part(self, user_id: str, session_id: str) -> None:
         self._sessions_of[user_id].remove(session_id)
@@ -103,12 +110,12 @@ class Sessions:
         return {
             "ids": ids,
             "seen_at": list(self._seen_at.values()),
-            "users": [self._users_of.get(each, []) for each in ids],
+            "users": [self._users_of.get(each, {}) for each in ids],
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
         for session_id, time, users in zip(state["ids"], state["seen_at"], state["users"], strict=True):
             self._seen_at[session_id] = time
-            for user_id in users:
-                self._users_of.setdefault(session_id, []).append(user_id)
+            for user_id, timestamp in users.items():
+                self._users_of.setdefault(session_id, {})[user_id] = timestamp
                 self._sessions_of.setdefault(user_id, set()).add(session_id)

@@ -12,7 +12,7 @@ from typing import IO, Any
 from stream_hucb.errors import UserError
 from stream_hucb.events.fields import MAX_EVENT_BYTES
 from stream_hucb.events.parsing import load_json, reject
-from stream_hucb.files.sources import TOO_LARGE, kind_of
+from stream_hucb.files.sources import STREAM_NAMES, TOO_LARGE, kind_of
 
 # Writers start a new block after some tens of kilobytes, and BigQuery after a few megabytes.
 _MAX_BLOCK_BYTES = 64 << 20
@@ -30,7 +30,7 @@ def records_in(file: io.BufferedReader, name: str) -> Iterator[tuple[int, Any]]:
     """Each record's line or number, and its data or a `Rejected`. A file may also be one JSON array."""
     if kind_of(file, name) == "avro":
         return _avro_records(file, name)
-    if name.startswith("<") or not re.match(rb"\s*\[\s*\{", file.peek(1)):
+    if name in STREAM_NAMES or not re.match(rb"\s*\[\s*\{", file.peek(1)):
         return _json_lines(file, name)
     if len(text := file.read(_MAX_ARRAY_BYTES + 1)) > _MAX_ARRAY_BYTES:
         raise UserError(

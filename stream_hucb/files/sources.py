@@ -20,6 +20,7 @@ Types = tuple[str, str]
 Kind = Literal["json", "avro", "parquet", "table"]
 
 _TYPED_PATH = re.compile(r"([\w-]+):([\w-]+)=(.+)")
+STREAM_NAMES = ("<stdin>", "<stream>")
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _TABLE_SUFFIXES = {".csv", ".tsv", ".dat", ".inter", ".item"}
 
@@ -86,6 +87,6 @@ def kind_of(file: io.BufferedReader, name: str) -> Kind:
         return "avro"
     if start.startswith(b"PAR1"):
         return "parquet"
-    if start.lstrip()[:1] in (b"{", b"[") or suffixes & _JSON_SUFFIXES or name.startswith("<"):
+    if start.lstrip()[:1] in (b"{", b"[") or suffixes & _JSON_SUFFIXES or name in STREAM_NAMES:
         return "json"
     return "table" if suffixes & _TABLE_SUFFIXES or b"{" not in start else "json"

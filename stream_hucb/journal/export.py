@@ -202,6 +202,7 @@ def _interaction_record(act: Interacted) -> Record:
     """It keeps its own time, which orders a user's acts and tells a retry, unless that lies in the future."""
     fields = msgspec.structs.asdict(act)
     read_at = fields.pop("at")
+    del fields["hasty"]
     time = act.timestamp if act.timestamp <= read_at + _CLOCK_ERROR_MS else read_at
     return {"type": "interaction", **fields, "timestamp": time, "event_timestamp": act.timestamp}
 

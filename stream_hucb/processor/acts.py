@@ -21,12 +21,17 @@ _LESSON_SHORTLIST = 120
 
 def interact(model: Model, act: Interacted) -> bool:
     """Returns whether the act has joined a history: it is no retry, and nothing has taken it back."""
-    visitor, item = model.visitor_row(act.user_id, act.session_id), _item_row(model, act.item_id)
+    visitor, item = _visitor_of(model, act), _item_row(model, act.item_id)
     if visitor < 0 or item < 0:
         return False
     key = text_key(act.event_id or f"{act.item_id} {act.kind} {act.value} {act.timestamp}", 0)
     kind, named = model.activity.kinds.number(act.kind), act.event_id is not None
     return _add(model, visitor, item, act.timestamp, act.at, kind, act.value, key, named, hasty=act.hasty)
+
+
+def _visitor_of(model: Model, entry: Interacted | Noticed) -> int:
+    user_id = entry.user_id or model.sessions.user_at(entry.session_id, entry.timestamp)
+    return model.visitor_row(user_id, entry.session_id)
 
 
 def _item_row(model: Model, item_id: str) -> int:
@@ -50,7 +55,7 @@ def change_edge(model: Model, change: EdgeChanged) -> None:
 
 
 def notice(model: Model, noticed: Noticed) -> None:
-    visitor = model.visitor_row(noticed.user_id, noticed.session_id)
+    visitor = _visitor_of(model, noticed)
     if visitor == DELETED:
         return
     time = model.clock if model.clock >= 0 else noticed.timestamp

@@ -81,8 +81,8 @@ class Model:
         self.follow_graph()
         return row
 
-    def log_in(self, user_id: str, session_id: str) -> None:
-        self.sessions.log_in(user_id, self.visitor_row(user_id, None), session_id, self.clock)
+    def log_in(self, user_id: str, session_id: str, timestamp: int) -> None:
+        self.sessions.log_in(user_id, self.visitor_row(user_id, None), session_id, timestamp, self.clock)
         if self.experiment is not None:
             self.experiment.log_in(user_id, session_id)
 

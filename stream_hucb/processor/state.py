@@ -163,7 +163,7 @@ class State:
         if self.model.graph.is_erased(entry.user_id):
             return False
         if entry.session_id is not None:
-            self.model.log_in(entry.user_id, entry.session_id)
+            self.model.log_in(entry.user_id, entry.session_id, entry.timestamp)
         return True
 
     def _decide(self, decided: Decided) -> None:

@@ -10,7 +10,7 @@ from stream_hucb.activity.statistics import AUDIENCE
 from stream_hucb.graph.nodes import session_name
 from stream_hucb.storage import snapshot
 from tests.activity.worlds import best, shop_with_habits
-from tests.driver import act, click, impression, node, of_type, processor, request, tick
+from tests.driver import act, click, event, impression, node, of_type, processor, request, tick
 
 SHARED = ["user>item>user>item"]
 
@@ -94,6 +94,14 @@ def test_deleting_a_user_whose_id_looks_like_a_sessions_breaks_nothing():
         [node(f"user:{session_name('s')}", deleted=True), anonymous("a"), act("b", session_id="s")]
     )
     assert items(played, "u") == "ab"
+
+
+def test_a_late_event_from_before_a_login_goes_to_who_logged_in_and_not_to_the_next():
+    played = processor("popularity")
+    played.process([act("a", 10, session_id="s"), anonymous("b", 5), anonymous("c", 20)])
+    played = Processor.restore(played.snapshot())
+    played.process([event("interaction", 30, user_id="next", session_id="s", item_id="d"), anonymous("e", 6)])
+    assert (sorted(items(played, "u")), sorted(items(played, "next"))) == (list("abe"), list("cd"))
 
 
 def test_only_idle_sessions_expire():

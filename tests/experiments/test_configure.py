@@ -139,13 +139,15 @@ def test_a_new_policy_starts_cold_another_fused_starts_warm_and_the_winner_keeps
 @pytest.mark.parametrize("kind", KINDS)
 def test_what_was_learned_for_a_path_that_stays_is_kept(kind):
     driver = taught(kind, meta_paths=PATHS)
-    played, before = driver.processor, driver.scores("u0", ITEMS)
+    played, unchanged = driver.processor, taught(kind, meta_paths=PATHS)
+    unchanged.processor.process([tick(10_000)])
+    before = unchanged.scores("u0", ITEMS)
     change(played, {"policy.meta_paths": [BY_BRAND, BY_HISTORY, *PATHS[::-1]]})
     played.process([tick(10_000)])
     assert len(played.graph.neighbours("item", "a")[BY_BRAND]) == 5
     change(played, {"policy.meta_paths": PATHS[::-1]})
     after = driver.scores("u0", ITEMS)
-    assert after == pytest.approx(before, abs=0.3 if kind == "fused" else 0.02)
+    assert after == pytest.approx(before, abs=0.02)
 
 
 def test_a_new_path_over_histories_finds_those_that_were_there():

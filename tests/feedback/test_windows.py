@@ -313,12 +313,10 @@ def test_format_1_windows_close_as_they_would_have():
 
 def test_warming_up_reaches_every_kernel():
     script = """
-import inspect
-from stream_hucb.feedback import closed_ids, shelf, windows
+from stream_hucb.feedback import windows
+from tests.compiled import kernels
 windows.warm_up()
-for name, value in (vars(shelf) | vars(closed_ids)).items():
-    if inspect.isfunction(value) and "compiled" in value.__code__.co_freevars:
-        print(name, inspect.getclosurevars(value).nonlocals["compiled"] is not None)
+print(kernels("stream_hucb.feedback"))
 """
     compiled = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "True" in compiled
