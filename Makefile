@@ -9,7 +9,8 @@ demo: $(VENV)/.product
 	$(BIN)/stream-hucb demo
 
 test: $(VENV)/.development
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m tests.compiled
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check .

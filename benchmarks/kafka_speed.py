@@ -68,7 +68,8 @@ class Arena:
     @contextmanager
     def enter(self, name, form="avro", candidates=25, workers=1, changes=None):
         settings = self.world.settings | {"policy.kind": self.options.policy, "kafka.format": form}
-        settings |= {"feedback.window_seconds": 0.1, "worker.metrics_port": 0} | (changes or {})
+        settings |= {"feedback.window_seconds": self.options.window, "worker.metrics_port": 0}
+        settings |= changes or {}
         if (form, candidates) not in self._rounds:
             self._rounds[form, candidates] = make_rounds(self.world, form, candidates)
         prefix = f"speed-{uuid.uuid4().hex[:8]}"
@@ -107,7 +108,7 @@ def throughput(arena, form):
         with arena.enter(name, form) as contestant:
             found[name] = contestant.throughput(ROUNDS // 2 if name == "vowpal" else ROUNDS)
     rate, cpu = found["worker"]
-    peers = [("vowpal", "Vowpal Wabbit, at least once", 2), ("forward", "forwarding, exactly once", 0.5)]
+    peers = [("vowpal", "Vowpal Wabbit, at least once", 3.5), ("forward", "forwarding, exactly once", 0.5)]
     for name, label, target in peers:
         peer_rate, peer_cpu = found[name]
         ours, theirs = f"{rate:,.0f} ({cpu:.0f} µs CPU)", f"{peer_rate:,.0f} ({peer_cpu:.0f} µs CPU)"
@@ -128,7 +129,7 @@ def latency(arena, rate):
     for label, own in (("a snapshot every 4 s", loaded["worker", 4]), ("no snapshot", loaded["worker", 300])):
         ours, theirs = (f"{p99:.0f} ms (median {p50:.0f})" for p50, p99 in (own, peer))
         what = f"Request to decision at {rate:,.0f} a second, p99, with 100 edges a second and {label}"
-        row(what, "forwarding", ours, theirs, f"{own[1] / peer[1]:.2f}×", "at most 3×")
+        row(what, "forwarding", ours, theirs, f"{own[1] / peer[1]:.2f}×", "at most 2×")
     ours, theirs = (f"{each:.0f} ms" for each in lone.values())
     row("A lone request, median", "forwarding", ours, theirs, f"{lone['worker'] / lone['forward']:.2f}×", "")
 
@@ -173,6 +174,9 @@ def main():
     parser.add_argument("--policy", choices=list(PEERS), default=Config().policy.kind)
     parser.add_argument("--broker", help="one to use, rather than starting one; its topics are left there")
     parser.add_argument("--only", choices=["avro", "json", "scale"], help="avro includes the latency")
+    parser.add_argument(
+        "--window", type=float, default=1, help="seconds; with the default 600, a short run learns nothing"
+    )
     options = parser.parse_args()
     options.data = options.data.resolve()
     with tempfile.TemporaryDirectory() as directory, ExitStack() as stack:

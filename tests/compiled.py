@@ -1,4 +1,4 @@
-"""Which kernels this process has compiled or loaded."""
+"""Which kernels this process has compiled or loaded. As a program it compiles all, so that no test waits."""
 
 import sys
 from functools import partial
@@ -15,3 +15,11 @@ def kernels(*packages):
         and hasattr(value, "__wrapped__")
         and value.__module__.startswith(packages)
     }
+
+
+if __name__ == "__main__":
+    from stream_hucb import Config, Processor
+
+    paths = ["user>user>item", "user>item>tag>item"]
+    for kind in ("fused", "hucb", "c3ucb", "popularity"):
+        Processor(Config(policy={"kind": kind, "meta_paths": paths, "half_life_seconds": 60})).warm_up()

@@ -8,6 +8,14 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process runs the tests that need a broker, which mostly wait, while another runs the rest."""
+    for item in items:
+        if item.get_closest_marker("kafka"):
+            item.add_marker(pytest.mark.xdist_group("kafka"))
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     """The folder of public data sets (lastfm, yelp, movielens, open-bandit, dsjson)."""

@@ -98,7 +98,7 @@ def test_deleting_a_user_whose_id_looks_like_a_sessions_breaks_nothing():
 
 def test_a_late_event_from_before_a_login_goes_to_who_logged_in_and_not_to_the_next():
     played = processor("popularity")
-    played.process([act("a", 10, session_id="s"), anonymous("b", 5), anonymous("c", 20)])
+    played.process([act("a", "u", 10, session_id="s"), anonymous("b", 5), anonymous("c", 20)])
     played = Processor.restore(played.snapshot())
     played.process([event("interaction", 30, user_id="next", session_id="s", item_id="d"), anonymous("e", 6)])
     assert (sorted(items(played, "u")), sorted(items(played, "next"))) == (list("abe"), list("cd"))

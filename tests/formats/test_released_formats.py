@@ -43,7 +43,6 @@ def keeps_scores(kind, folder, source):
     )
 
 
-@pytest.mark.xfail(len(FOLDERS) < FORMAT_VERSION, reason="they are written for the release", strict=True)
 def test_every_format_has_samples():
     assert [folder.name for folder in FOLDERS] == [str(n) for n in range(1, FORMAT_VERSION + 1)]
 
