@@ -93,11 +93,6 @@ class HeldRounds:
         keys = {key for visitor in visitors for key in self._shelf.keys_of(text_key(visitor, 0))}
         return [held for held in self._from_shelf(list(keys)) if held is not None]
 
-    def lists(self, item_ids: Iterable[str]) -> list[bool]:
-        """Whether a round has each among its items or candidates."""
-        self._shelve_all()
-        return [self._shelf.lists(pack(item_id)) for item_id in item_ids]
-
     def _from_shelf(self, keys: list[int]) -> Iterator[Round | None]:
         return chain.from_iterable(map(_unpack, self._shelf.read(keys)))
 

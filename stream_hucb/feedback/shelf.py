@@ -27,7 +27,7 @@ from stream_hucb.kernels.heap import (
 )
 from stream_hucb.kernels.jit import Flags, Ints, Longs, entry_point, inlined, kernel
 from stream_hucb.kernels.memory import copy_bytes, long_at
-from stream_hucb.kernels.squeeze import expand, find_id, let_go_of_id, squeeze
+from stream_hucb.kernels.squeeze import expand, let_go_of_id, squeeze
 from stream_hucb.kernels.table import LOW_BITS, new_table, place_of, put, remove, with_room
 from stream_hucb.storage.values import LazyList
 
@@ -163,11 +163,6 @@ def _first_link(visitors: Longs, key: int) -> int:
     return int(visitors[place_of(visitors, key, 32)] & LOW_BITS)
 
 
-@entry_point
-def _has_id(ids: HeapArrays, packed: Flags) -> bool:
-    return find_id(ids, packed, 0, len(packed))[0] != 0
-
-
 @kernel
 def _renumber(cells: Ints, address: int, numbers: Ints) -> None:
     start, end = _id_words(cells, address)
@@ -263,9 +258,6 @@ class Shelf:
             keys.append(int(cells[cells[link, _ROUND]].view(np.int64)[1]))
             link = cells[link, _NEXT]
         return keys
-
-    def lists(self, packed_id: bytes) -> bool:
-        return _has_id(self._ids.data, np.frombuffer(packed_id, np.uint8))
 
     def state(self) -> dict[str, Any]:
         return {

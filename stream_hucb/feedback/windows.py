@@ -15,8 +15,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
 from stream_hucb.config.core import FeedbackSettings
 from stream_hucb.events.fields import MAX_SLOTS
@@ -37,9 +35,7 @@ from stream_hucb.feedback.joining import (
     slate_of,
 )
 from stream_hucb.feedback.schedule import Schedule
-from stream_hucb.graph.nodes import Nodes
 from stream_hucb.kernels.hashing import text_key
-from stream_hucb.kernels.jit import Ints
 from stream_hucb.storage.entries import Clicked, Closed, Decided, Noticed, Shown
 
 log = logging.getLogger(__name__)
@@ -57,12 +53,7 @@ _EVICTED = (
 class Windows:
     """`note` gives the policy's notes on another system's slate: a row of bytes for each of its items."""
 
-    def __init__(
-        self,
-        settings: FeedbackSettings,
-        items: Nodes | None = None,
-        note: Callable[[Closed], bytes] | None = None,
-    ) -> None:
+    def __init__(self, settings: FeedbackSettings, note: Callable[[Closed], bytes] | None = None) -> None:
         self.clock = Clock()
         # For the owner to report and clear.
         self.refused: list[Refused] = []
@@ -70,7 +61,7 @@ class Windows:
         # How many decisions the cap has pushed out, in all.
         self.evicted_decisions = 0
         self._unshown_decisions = 0
-        self._items, self._note = items, note
+        self._note = note
         self._rounds, self._closed_ids = HeldRounds(), ClosedIds()
         self._schedules = {name: Schedule() for name in ("decided", "parked", "opened", "closed")}
         self._decided_at, self._parked_at, self._opened_at, self._closed_at = self._schedules.values()
@@ -93,11 +84,6 @@ class Windows:
     def is_open(self, request_id: str) -> bool:
         held = self._rounds.read(text_key(request_id, 0))
         return held is not None and held.phase == OPEN
-
-    def referenced(self, rows: Ints) -> NDArray[np.bool_]:
-        """Whether a held round names the item of each row. Rounds hold ids, so they outlive a row safely."""
-        assert self._items is not None
-        return np.array(self._rounds.lists(self._items.names[row] for row in rows), np.bool_)
 
     def decide(self, decided: Decided) -> Noticed | None:
         """Remember a decision. The first one for a request id stands."""
@@ -314,7 +300,6 @@ def warm_up() -> None:
     windows.clock.tick(2**40)
     windows.advance(0, 0)
     windows.click(Clicked("shown", "item", 0, 0, 1.0))
-    windows._rounds.lists(["item"])
 
 
 def _items_of(sources: tuple[Decided | Shown, ...]) -> tuple[str, ...]:

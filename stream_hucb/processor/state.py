@@ -81,7 +81,7 @@ class State:
 
     def _new_windows(self) -> Windows:
         model = self.model
-        return Windows(model.config.feedback, model.graph.items, partial(lessons.take_notes, model))
+        return Windows(model.config.feedback, partial(lessons.take_notes, model))
 
     def apply(self, entries: Iterable[Entry]) -> list[Closed | Refused]:
         results: list[Closed | Refused] = []

@@ -16,7 +16,6 @@ from stream_hucb.config.core import FeedbackSettings
 from stream_hucb.feedback import Claimed, held
 from stream_hucb.feedback.closed_ids import ClosedIds
 from stream_hucb.feedback.windows import Windows
-from stream_hucb.graph.nodes import Nodes
 from stream_hucb.storage import snapshot
 from stream_hucb.storage.entries import Clicked, Decided, Details, Shown, pack
 from stream_hucb.storage.migrations.windows import open_clicks, windows_from_format_1
@@ -55,8 +54,8 @@ def note(slate):
     return b"".join(row(f"{slate.user_id} {item}") for item in slate.items)
 
 
-def new(items=None, **settings):
-    return Windows(FeedbackSettings(**settings), items, note)
+def new(**settings):
+    return Windows(FeedbackSettings(**settings), note)
 
 
 def give(windows, *entries):
@@ -210,14 +209,6 @@ class TestOneRound:
         windows.reconfigure(FeedbackSettings(max_open_windows=3, window_seconds=5))
         give(windows, decided(name="5"))
         assert (windows.evicted_decisions, len(tick(windows, 5))) == (2, 1)
-
-    def test_a_row_is_referenced_until_its_round_is_let_go(self):
-        items = Nodes(0, 0)
-        rows, windows = np.array([items.add(name) for name in "abz"]), new(items)
-        give(windows, decided("a", candidates=["a", "b"]))
-        assert windows.referenced(rows).tolist() == [True, True, False]
-        tick(windows, 900)
-        assert not windows.referenced(rows).any()
 
 
 def journal(seed, length):
