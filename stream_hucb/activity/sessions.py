@@ -65,7 +65,8 @@ class Sessions:
 
     def user_at(self, session_id: str | None, timestamp: int) -> str | None:
         """Whose an event with only this session is, if it has come late: theirs who logged in after it."""
-        users = self._users_of.get(session_id) if session_id is not None else None
+        # The timestamp 0 stands for the time of arrival, which is after every login so far.
+        users = self._users_of.get(session_id) if session_id is not None and timestamp else None
         later = [(time, user_id) for user_id, time in users.items() if time > timestamp] if users else None
         return min(later)[1] if later else None
 

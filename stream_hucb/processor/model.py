@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from stream_hucb.activity.activity import Activity
+from stream_hucb.activity.activity import FURTHEST_AHEAD_MS, Activity
 from stream_hucb.activity.sessions import Sessions
 from stream_hucb.config import Config
 from stream_hucb.config.meta_paths import ITEM, USER
@@ -82,6 +82,8 @@ class Model:
         return row
 
     def log_in(self, user_id: str, session_id: str, timestamp: int) -> None:
+        if 0 <= self.clock < timestamp - FURTHEST_AHEAD_MS:
+            timestamp = self.clock  # or all that the session does from now on would seem to have come late
         self.sessions.log_in(user_id, self.visitor_row(user_id, None), session_id, timestamp, self.clock)
         if self.experiment is not None:
             self.experiment.log_in(user_id, session_id)

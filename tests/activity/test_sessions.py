@@ -104,6 +104,16 @@ def test_a_late_event_from_before_a_login_goes_to_who_logged_in_and_not_to_the_n
     assert (sorted(items(played, "u")), sorted(items(played, "next"))) == (list("abe"), list("cd"))
 
 
+def test_a_wrong_date_gives_nobody_what_is_done_after_their_logout():
+    played = processor("popularity")
+    undated = anonymous("b").model_copy(update={"timestamp": 0})
+    played.process([tick(10), act("a", "u", 10, session_id="s"), undated])
+    assert (items(played, "u"), items(played, session="s")) == ("a", "b")
+
+    played.process([act("c", "v", 365 * 86_400, session_id="t"), tick(20), anonymous("d", 20, "t")])
+    assert (items(played, "v"), items(played, session="t")) == ("c", "d")
+
+
 def test_only_idle_sessions_expire():
     played = processor("popularity", settings={"sessions": {"idle_seconds": 100}})
     played.process([anonymous("a", session="idle"), anonymous("a"), act("a"), tick(0), tick(90)])
