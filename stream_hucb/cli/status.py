@@ -55,7 +55,8 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
         title = "Experiment" if facts["experiment"] else "Ended experiment"
         yield from ("", f"{title} {experiment['name']}, with the goal {experiment['goal']}:")
         header = ["variant", "policy", "users", "goal per user", "lift", "verdict"]
-        yield from _table([header, *map(_variant_row, experiment["variants"])])
+        variants = experiment["variants"]
+        yield from _table([header, *(_variant_row(variant, variants[0]) for variant in variants)])
         yield experiment["summary"]
     rejected = facts["http"]["rejected_events"]["counts"] if "http" in facts else {}
     yield from ("", "Problems:" if facts["problems"] or rejected else "No problems were found in the data.")
@@ -72,8 +73,13 @@ def _surface_row(surface: dict[str, Any]) -> list[str]:
     return [surface["surface"] or "(none)", *counts, rate]
 
 
-def _variant_row(variant: dict[str, Any]) -> list[str]:
-    mean, lift = _interval(variant["mean"], ".4g"), _interval(variant["lift"], "+.1%")
+def _variant_row(variant: dict[str, Any], control: dict[str, Any]) -> list[str]:
+    """With few users an interval or a lift means nothing, so they are left out."""
+    from stream_hucb.experiments.statistics import LEAST_USERS
+
+    enough = variant["users"] >= LEAST_USERS
+    mean = _interval(variant["mean"] if enough else variant["mean"] | {"low": None}, ".4g")
+    lift = _interval(variant["lift"] if enough and control["users"] >= LEAST_USERS else None, "+.1%")
     verdict = variant["verdict"] if variant["lift"] else "(control)"
     return [variant["name"], variant["policy"], f"{variant['users']:,}", mean, lift, verdict]
 

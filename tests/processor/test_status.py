@@ -1,6 +1,7 @@
 import json
 
 from stream_hucb import Processor
+from stream_hucb.cli.status import _variant_row
 from tests.driver import T0, click, edge, impression, node, processor, request, tick
 
 
@@ -56,3 +57,14 @@ def test_problems_are_named_and_counted():
     assert "did you mean 'brand'" in found["unknown_property"]["meaning"]
     assert (played.properties("a"), played.properties("b")) == ({"brand": "x"}, {})
     assert processor("random").status()["problems"] == []
+
+
+def test_the_table_has_no_interval_or_lift_until_there_are_enough_users():
+    def row(users, control_users):
+        mean, lift = {"value": 2.0, "low": -1.0, "high": 5.0}, {"value": -0.5, "low": None, "high": None}
+        variant = {"name": "b", "policy": "fused", "users": users, "verdict": "cannot tell"}
+        return _variant_row(variant | {"mean": mean, "lift": lift}, {"users": control_users})[3:]
+
+    assert row(29, 30) == ["2", "-", "cannot tell"]
+    assert row(30, 29) == ["2 (-1 to 5)", "-", "cannot tell"]
+    assert row(30, 30) == ["2 (-1 to 5)", "-50.0%", "cannot tell"]

@@ -99,7 +99,11 @@ class Diagnosis:
         ]
         if not edges:
             if self._processor.config.policy.paths:
-                yield CheckResult("warning", "policy.meta_paths is set, but no edge was found")
+                yield CheckResult(
+                    "warning",
+                    "policy.meta_paths is set, but no edge was found in the topics: "
+                    "send some, unless a snapshot brings them",
+                )
             return
         survey, paths = GraphSurvey(edges), self._processor.config.policy.paths
         for path in paths:
