@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from stream_hucb.cli.options import ConfigFile
+from stream_hucb.cli.output import printable
 
 _LONGEST_LINE = 600
 
@@ -23,8 +24,7 @@ def check(
     levels: Counter[str] = Counter()
     for level, text in check_deployment(load_config(config_file), sample):
         levels[level] += 1
-        printable = "".join(each if each.isprintable() else repr(each)[1:-1] for each in text[:_LONGEST_LINE])
-        print(f"{level:8}{printable}", flush=True)
+        print(f"{level:8}{printable(text[:_LONGEST_LINE])}", flush=True)
     print(f"Errors: {levels['error']}. Warnings: {levels['warning']}.")
     if levels["error"]:
         raise typer.Exit(1)

@@ -1,4 +1,4 @@
-"""Where a command writes a log."""
+"""Where a command writes a log, and how it prints what callers have named."""
 
 import gzip
 import sys
@@ -36,3 +36,8 @@ def written(path: Path | None) -> Iterator[IO[bytes]]:
     finally:
         if not special:
             partial.unlink(missing_ok=True)
+
+
+def printable(text: str) -> str:
+    """Escapes control characters, so that a name which a caller chose cannot steer a terminal."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

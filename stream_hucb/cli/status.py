@@ -9,6 +9,7 @@ import typer
 
 from stream_hucb.cli.deployment import DataFolder
 from stream_hucb.cli.options import ConfigFile
+from stream_hucb.cli.output import printable
 from stream_hucb.cli.remote import ServerUrl, call, server_of
 
 
@@ -24,8 +25,7 @@ def status(
         print(json.dumps(facts, indent=2))
         return
     for line in _lines(facts):
-        # Callers choose the names of surfaces and of edge types, and must not steer a terminal with them.
-        print("".join(each if each.isprintable() else repr(each)[1:-1] for each in line))
+        print(printable(line))
 
 
 def _facts(config_file: Path | None, url: str | None, data: Path | None) -> dict[str, Any]:

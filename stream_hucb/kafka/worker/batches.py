@@ -21,6 +21,7 @@ from stream_hucb.kafka.journal.replica import Replica
 from stream_hucb.kafka.worker.inputs import Inputs
 from stream_hucb.kafka.worker.turns import Turns
 from stream_hucb.processor import Processor
+from stream_hucb.processor.handler import Handled
 from stream_hucb.serving.logs import Warnings
 from stream_hucb.storage.entries import Entry, pack
 
@@ -30,9 +31,6 @@ log = logging.getLogger(__name__)
 _BATCH_SECONDS = 0.2
 # No shorter record makes an entry that the journal might refuse.
 _LONG_RECORD_BYTES = 50_000
-
-
-type Handled = tuple[Decision | Rejected | None, Entry | None]
 
 
 @dataclass
