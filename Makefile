@@ -10,7 +10,7 @@ demo: $(VENV)/.product
 
 test: $(VENV)/.development
 	$(BIN)/python -m tests.compiled
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check .

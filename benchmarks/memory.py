@@ -2,7 +2,7 @@
 
 python -m benchmarks.memory [--rounds N] [--seconds N] [candidates] [catalogue] [traffic] [huge]
 
-Settings are the defaults, and every id is a UUID. Each round has a user of its own, and is decided and shown.
+Settings are the defaults, and every id is a UUID. Rounds are decided and shown, for a fixed set of users.
 Memory is the resident size that Linux reports, and each part runs in a process of its own. `huge` is run
 only when it is named: it needs about 6 GiB of memory and as much disk.
 """
@@ -83,7 +83,7 @@ def save(traffic, path):
 
 
 def open_rounds(fields, rounds):
-    traffic = Traffic()
+    traffic = Traffic(users=1000)
     traffic.play(4 * RATE, fields)  # what does not grow with the rounds is not theirs
     before, open_before = resident(), traffic.processor.open_windows
     traffic.play(rounds, fields)

@@ -10,10 +10,10 @@ settings.load_profile("quick")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One process runs the tests that need a broker, which mostly wait, while another runs the rest."""
+    """Tests that need a broker mostly wait, so they run in two lanes, beside a third for the rest."""
     for item in items:
         if item.get_closest_marker("kafka"):
-            item.add_marker(pytest.mark.xdist_group("kafka"))
+            item.add_marker(pytest.mark.xdist_group(f"kafka-{item.path.stem < 'test_d'}"))
 
 
 @pytest.fixture(scope="session")

@@ -187,7 +187,7 @@ loop.Loop._held = held
 TRUST_THE_WALL_CLOCK = """
 from stream_hucb.kafka.worker import clock
 progress = clock.FeedbackClock.progress
-clock.FeedbackClock.progress = lambda self, latest, positions: progress(self, latest, latest.ends)
+clock.FeedbackClock.progress = lambda self, latest, _, steps: progress(self, latest, latest.ends, steps)
 """
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from stream_hucb import Processor
 from stream_hucb.errors import UserError
-from stream_hucb.events import Request
+from stream_hucb.events import Request, Tick
 from stream_hucb.kafka.journal.history import History
 from tests.kafka.commands import command, settings_file
 from tests.kafka.deployment import QUICK, Deployment, eventually, now
@@ -57,7 +57,9 @@ def test_serve_export_replay_audit_and_start_again(broker, prefix, tmp_path):
         second.send("requests", [request.model_dump()])
         second.start().reaches("decisions_total", 1)
         [decision] = second.values("decisions")
-        assert decision["scores"] == pytest.approx(Processor.load(warmed).choose(request).scores, rel=1e-3)
+        loaded = Processor.load(warmed)
+        loaded.process([Tick(timestamp=now())])  # counts fade, so a score depends on the time
+        assert decision["scores"] == pytest.approx(loaded.choose(request).scores, abs=0.01)
         assert decision["scores"][0] > Processor(second.config).choose(request).scores[0]
         assert "1 decisions made again: 0 differ" in command("audit", "-c", settings)
 
@@ -82,8 +84,8 @@ def test_a_trimmed_journal_is_exported_with_its_graph(broker, prefix, tmp_path):
         assert sorted(each["source_id"] for each in records if each["type"] == "edge") == ["a", "b"]
         assert ": 0 differ" in command("audit", "-c", settings)
         for job in ("export", "audit"):
-            with pytest.raises(UserError, match="window_seconds"):
-                command(job, "-c", settings_file(deployment, {"feedback.window_seconds": 9}))
+            with pytest.raises(UserError, match="neighbours"):
+                command(job, "-c", settings_file(deployment, {"graph.neighbours": 9}))
 
         reading = History(deployment.config)
         deployment.empty("journal")

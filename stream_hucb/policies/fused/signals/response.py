@@ -17,9 +17,9 @@ COLUMNS = {
     "shows": Column(0.0, 0.15, network=False, bound=20, log=(1, 1)),
     "novelty": Column(0.0, 0.35, network=False, bound=1),
     "rate": Column(0.1, 0.35, network=False, log=(1, 1)),
-    "rate_in_minutes": Column(0.5, 0.2, network=False, log=(1, 1)),
-    "rate_in_an_hour": Column(0.5, 0.2, network=False, log=(1, 1)),
-    "rate_in_days": Column(0.5, 0.2, network=False, log=(1, 1)),
+    "rate_in_minutes": Column(0.35, 0.35, network=False, log=(1, 1)),
+    "rate_in_an_hour": Column(0.35, 0.35, network=False, log=(1, 1)),
+    "rate_in_days": Column(0.35, 0.35, network=False, log=(1, 1)),
 }
 _SPANS = (0, 1, 3)
 # An item starts as if it had had this many clicks, at the usual odds.
