@@ -3,11 +3,11 @@
     python -m benchmarks.speed --data DIR
 
 A round is a request with 25 candidates on Last.fm, its decision, its impression, any click, and learning.
+Each side pays for making its dictionaries or lines, and for the garbage collector as Python ships it.
 The contestants take turns of 1,000 rounds, so that a noisy moment falls on all of them.
 """
 
 import argparse
-import gc
 import json
 import time
 from collections import Counter
@@ -70,11 +70,9 @@ def race(world, contestants):
     for first in range(0, world.rounds, TURN):
         batches = [batch(world, start) for start in range(first, min(first + TURN, world.rounds), BATCH)]
         for name, contestant in contestants.items():
-            gc.collect()
             for text, likes in batches:
-                requests = json.loads(text)  # plain data, with strings that no contestant has seen before
                 began = time.process_time()
-                contestant.play(requests, likes)
+                contestant.play(json.loads(text), likes)
                 seconds[name] += time.process_time() - began
     return {name: total / world.rounds * 1e6 for name, total in seconds.items()}
 
@@ -98,7 +96,6 @@ def main():
     world, kinds = PoolWorld(dataset, rounds=arguments.rounds), arguments.policy or list(PEERS)
     contestants = {(kind, batched): Ours(world, kind, batched) for kind in kinds for batched in (True, False)}
     contestants |= {settings: Peer(dataset, settings) for settings in {PEERS[kind] for kind in kinds}}
-    gc.freeze()
     costs = race(world, contestants)
     print("| Policy | Vowpal Wabbit | 100 events a call | One event a call |\n|---|---|---|---|")
     for kind in kinds:

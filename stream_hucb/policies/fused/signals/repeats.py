@@ -29,6 +29,7 @@ COLUMNS = {
     "readiness": Column(0.5, 0.35, network=False, log=(1, 1)),
     "just_shown": Column(-0.4, 0.3, network=False, bound=1),
 }
+_FORGOTTEN = 1e-6
 
 
 @entry_point
@@ -37,7 +38,7 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
     trail, shows = activity.trail, activity.shows
     for step in range(trail.sizes[LENGTH] - 1, -1, -1):
         place = work.places[at(trail.items[step])]
-        if place:
+        if place and trail.weights[step] > _FORGOTTEN:
             row, seconds = work.table[place - 1], max(time - trail.times[step], 0) / 1000
             row[column.had_it], row[column.had_it_last] = trail.weights[step], step == 0
             row[column.steps_since] = trail.weights[step] * 1.5 / np.sqrt(1 + step)
