@@ -18,7 +18,7 @@ def results(output, experiment=0):
 
 
 def test_the_demo_shows_click_rates_growing(run, tmp_path):
-    rows = [line.split() for line in run("demo", "--rounds", 5000).splitlines()]
+    rows = [line.split() for line in run("demo").splitlines()]
     rates = {row[0]: list(map(float, row[1:])) for row in rows if len(row) == 7}
     assert rates["hucb"][4] > 1.5 * rates["hucb"][0]
     assert rates["hucb"][5] > 2 * rates["popularity"][5]

@@ -32,7 +32,7 @@ COLUMNS = {
     "rare_last": Column(per="path", log=(0.3, 1)),
     "surprise": Column(0.3, 0.35, network=False, per="path"),
     # How much more often the visitor took items with these attributes than others that they were shown.
-    "preference": Column(0.6, 0.35, network=False, per="path"),
+    "preference": Column(0.8, 0.35, network=False, per="path"),
     "share_shown": Column(-0.3, 0.35, network=False, per="path"),
     "circle_share": Column(0.1, 0.35, per="pair"),
     "circle_rare": Column(0.1, 0.35, per="pair"),
@@ -40,6 +40,8 @@ COLUMNS = {
 _BACKGROUND, _ENTRIES_PER_LINE = 0, 16
 # An item that the visitor did not take themselves speaks through this many of its attributes.
 _MOST_OF_OTHERS = 24
+# What a visitor passed over says little until they have been shown about this many items.
+_FEW_SHOWS = np.float32(30)
 _SMOOTHING = np.float32(1.0)
 
 
@@ -120,7 +122,8 @@ def _read_marks(work: Workspace, column: Places, path: int, place: int, need: fl
     mix(common, work.marks, work.nodes[first:last], work.common[first:])
     mix(rare, work.marks, work.nodes[first:last], work.rare[first:])
     row[column.surprise[path]] = common[SURPRISES] / np.sqrt(1 + 0.1 * totals[SURPRISES])
-    row[column.share_shown[path]] = 3 * common[SHOWN] / (totals[SHOWN] + 2)
+    trust = totals[SHOWN] / (totals[SHOWN] + _FEW_SHOWS)
+    row[column.share_shown[path]] = 3 * trust * common[SHOWN] / (totals[SHOWN] + 2)
     if totals[OWN]:
         rate, preference = totals[OWN] / (max(totals[SHOWN], totals[OWN]) + np.float32(1)), np.float32(0)
         for entry in range(at(first), at(last)):
@@ -128,7 +131,7 @@ def _read_marks(work: Workspace, column: Places, path: int, place: int, need: fl
             roots += np.sqrt(marks[OWN]) * work.common[entry]
             expected = rate * marks[SHOWN]
             preference += work.common[entry] * (marks[OWN] - expected) / (marks[OWN] + expected + _SMOOTHING)
-        row[column.preference[path]] = 2 * preference if totals[SHOWN] else 0
+        row[column.preference[path]] = 2 * preference * trust
         lift = (roots / work.tallies[place, _BACKGROUND] + 2) / (np.sqrt(totals[OWN]) + 2)
         row[column.lift[path]] = lift - 1
         row[column.share[path]], row[column.rare[path]] = (
