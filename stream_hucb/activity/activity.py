@@ -154,10 +154,6 @@ class Activity:
         """When the latest act or show counted."""
         return int(self._overall.item(UPDATED_AT))
 
-    @property
-    def organic_share(self) -> float:
-        return statistics.organic_share(self._overall)
-
     def last_acted(self, visitor: int) -> int:
         """The timestamp of the visitor's latest act, or -1."""
         own = self.lists["acts"].data

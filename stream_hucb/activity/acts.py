@@ -3,15 +3,19 @@
 from stream_hucb.activity.arrays import CLICK, EDGE, HISTORY, KEEPS_ALL, VIEW, WINDOW_MS, ActivityArrays
 from stream_hucb.activity.exclusions import is_rejection
 from stream_hucb.activity.links import link_act
-from stream_hucb.activity.statistics import ACTING, ACTS, ORGANIC, count, say
+from stream_hucb.activity.statistics import ACTING, ACTS, ORGANIC, count, organic_share, say
 from stream_hucb.kernels.jit import entry_point, inlined, kernel
 from stream_hucb.kernels.lists import append, clear, copy_entry, extent, find_last, is_low, remove
 
 # Beyond `graph.history`, a history keeps this many acts for the sake of exclusions.
 MOST_LASTING = 10_000
 MOST_VISITS = 112
-# What an act is to a history: one that it has, the other half of one, an older one, or the new latest.
-KNOWN, MERGED, LATE, LATEST = range(4)
+# What an act is to a history: one that it has, the other half of one, a new one, or a new one that also
+# tells what came next.
+KNOWN, MERGED, NEW, TELLING = range(4)
+# Clicks tell what comes next only where at least this share of acts are interactions. By themselves they
+# would teach that people take what we show.
+_LEAST_ORGANIC_SHARE = 0.2
 
 
 @entry_point
@@ -25,7 +29,7 @@ def recognise(
     key: int,
     named: bool,
 ) -> int:
-    """Whether the act is KNOWN, MERGED, LATE or LATEST. A click and the view that it led to are merged here.
+    """Whether the act is KNOWN, MERGED, NEW or TELLING. A click and the view that it led to are merged here.
 
     The key of a `named` act comes from its event id, which alone says that two are the same.
     """
@@ -60,7 +64,9 @@ def recognise(
     if match >= 0:
         _merge(activity, visitor, match, time, kind, value, key)
         return MERGED
-    return LATE if end > start and time < acts.records[end - 1]["time"] else LATEST
+    if value < 0 or (end > start and time < acts.records[end - 1]["time"]):
+        return NEW
+    return TELLING if kind != CLICK or organic_share(activity.items.overall) >= _LEAST_ORGANIC_SHARE else NEW
 
 
 @kernel

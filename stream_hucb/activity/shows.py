@@ -1,8 +1,22 @@
 """What each visitor was shown, and what came of it."""
 
 from stream_hucb.activity.arrays import MOST_SHOWS, ActivityArrays
-from stream_hucb.activity.statistics import ACTS, CLICKS, SEEING, SHOWS, TEACHING, count, say, unforgotten
-from stream_hucb.kernels.jit import Ints, entry_point, inlined, kernel
+from stream_hucb.activity.statistics import (
+    ACTS,
+    CLICKS,
+    REWARD,
+    SEEING,
+    SHOWS,
+    SUCCESSES,
+    TAUGHT,
+    TAUGHT_AT,
+    TEACHING,
+    count,
+    left_of_taught,
+    say,
+    unforgotten,
+)
+from stream_hucb.kernels.jit import entry_point, inlined, kernel
 from stream_hucb.kernels.lists import append, copy_entry, extent, find_last, is_low, remove
 
 # The items that are remembered for a visitor: as a rule, and where `catalogue.max_shows` is set.
@@ -32,17 +46,15 @@ def bring_to_end(activity: ActivityArrays, visitor: int, item: int, second: int)
 
 
 @entry_point
-def note_shows(activity: ActivityArrays, visitor: int, items: Ints, time: int, counted: bool) -> bool:
-    """If not `counted`, they are for the visitor alone. Returns whether the pool needs more room."""
-    for item in items:
-        if item >= 0:
-            repeats = 1
-            if visitor >= 0:
-                show = activity.shows.records[bring_to_end(activity, visitor, item, time // 1000)]
-                show["count"] += 1
-                repeats = show["count"]
-            if counted:
-                count(activity.items, item, SHOWS, say(activity.items, SEEING, visitor, item, repeats), time)
+def note_show(activity: ActivityArrays, visitor: int, item: int, time: int, counted: bool) -> bool:
+    """If not `counted`, it is for the visitor alone. Returns whether the pool needs more room."""
+    repeats = 1
+    if visitor >= 0:
+        show = activity.shows.records[bring_to_end(activity, visitor, item, time // 1000)]
+        show["count"] += 1
+        repeats = show["count"]
+    if counted:
+        count(activity.items, item, SHOWS, say(activity.items, SEEING, visitor, item, repeats), time)
     return is_low(activity.shows)
 
 
@@ -65,6 +77,16 @@ def weigh_lesson(activity: ActivityArrays, visitor: int, item: int, reward: floa
         repeats = show["taught"] = min(show["taught"] + 1, _MOST_TAUGHT)
         show["skips"] = min(show["skips"] + (reward <= 0), _MOST_TAUGHT)
     return say(activity.items, TEACHING, visitor, item, repeats)
+
+
+@entry_point
+def count_taught(activity: ActivityArrays, item: int, reward: float, weight: float, time: int) -> None:
+    for counts in (activity.items.counts[item], activity.items.overall):
+        left = left_of_taught(activity.items, counts, time)
+        counts[TAUGHT] = left * counts[TAUGHT] + weight
+        counts[REWARD] = left * counts[REWARD] + weight * reward
+        counts[SUCCESSES] = left * counts[SUCCESSES] + weight * (reward > 0)
+        counts[TAUGHT_AT] = time
 
 
 @inlined

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_hucb.kernels.arithmetic import at
-from stream_hucb.kernels.jit import Floats, Ints, Longs, entry_point, inlined, kernel
+from stream_hucb.kernels.jit import Floats, Ints, Longs, inlined, kernel
 from stream_hucb.kernels.store import Store
 
 # Each half-life is eight times the one before: 11 minutes, 90 minutes, 12 hours, 4 days and 32 days.
@@ -171,16 +171,6 @@ def say(items: ItemArrays, about: int, visitor: int, item: int, repeats: float) 
 @inlined
 def left_of_taught(items: ItemArrays, counts: Floats, time: int) -> float:
     return unforgotten(items, time - counts[TAUGHT_AT])
-
-
-@entry_point
-def count_taught(items: ItemArrays, item: int, reward: float, weight: float, time: int) -> None:
-    for counts in (items.counts[item], items.overall):
-        left = left_of_taught(items, counts, time)
-        counts[TAUGHT] = left * counts[TAUGHT] + weight
-        counts[REWARD] = left * counts[REWARD] + weight * reward
-        counts[SUCCESSES] = left * counts[SUCCESSES] + weight * (reward > 0)
-        counts[TAUGHT_AT] = time
 
 
 @inlined

@@ -63,10 +63,11 @@ _OPENING = 5  # the length of the type's name, and four of its letters
 _BY_OPENING = {(bytes([2 * len(name)]) + name.encode())[:_OPENING]: _PARSED[name] for name in SCHEMAS}
 
 
-def _in_two_parts(name: str) -> tuple[Any, Any]:
+def _in_two_parts(name: str) -> tuple[Any, Any, bytes]:
+    """The first fields, the added ones, and the bytes of the latter when all are null, as they mostly are."""
     schema, cut = SCHEMAS[name], -len(ADDED_FIELDS[name])
     first, added = (schema | {"fields": part} for part in (schema["fields"][:cut], schema["fields"][cut:]))
-    return fastavro.parse_schema(first), fastavro.parse_schema(added)
+    return fastavro.parse_schema(first), fastavro.parse_schema(added), bytes(-cut)
 
 
 # A bare record does not say which release's schema wrote it, so the added fields are read if they are there.
@@ -89,9 +90,11 @@ def own_schema(data: bytes) -> Any:
 def decode(data: bytes, schema: Any) -> Any:
     """One bare record, as plain data. Raises ValueError unless the schema accounts for every byte."""
     buffer = BytesIO(data)
-    first, added = _PARTS.get(id(schema), (schema, None))
+    first, added, nulls = _PARTS.get(id(schema), (schema, None, b""))
     record = read_record(buffer, first)
-    if added and buffer.tell() < len(data):
+    if data[buffer.tell() :] in (b"", nulls):
+        return record
+    if added:
         record |= read_record(buffer, added)
     if buffer.read(1):
         raise ValueError("the Avro record is longer than its schema")

@@ -1,5 +1,6 @@
 """Records that describe a change to a row: tombstones, and the envelopes of Kafka Connect and Debezium."""
 
+import re
 from base64 import b64decode
 from contextlib import suppress
 from decimal import Decimal
@@ -14,6 +15,7 @@ KEY, OPERATION = "$key", "$op"
 _UNCHANGED = ("__debezium_unavailable_value", ["__debezium_unavailable_value"])
 _DECIMALS = ("org.apache.kafka.connect.data.Decimal", "io.debezium.data.VariableScaleDecimal")
 _LONGEST_DECIMAL = 100
+_SHORT_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,2}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=")
 
 
 class Change(NamedTuple):
@@ -47,6 +49,16 @@ def from_debezium(change: Change) -> Change:
     time = event.get("ts_ms") if change.time is None else change.time
     extra = {KEY: key, OPERATION: operation}
     return Change((key if type(key) is dict else {}) | columns | extra, time, operation == "d")
+
+
+def refuse_encoded_decimals(properties: Any) -> None:
+    """JSON without its schema has lost a decimal's scale, and the rest would pass for a text."""
+    for name, value in properties.items() if type(properties) is dict else ():
+        if type(value) is str and _SHORT_BASE64.fullmatch(value):
+            raise ValueError(
+                f"properties.{name}: looks like a decimal in Base64; "
+                "set the connector's decimal.handling.mode to double"
+            )
 
 
 def without_schema(record: Any) -> Any:

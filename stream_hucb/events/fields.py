@@ -37,8 +37,8 @@ _BASIC_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d")
 
 def to_milliseconds(value: Any) -> int:
     """Epoch milliseconds from a number, a date or ISO 8601 text. A time without a zone is UTC."""
-    if isinstance(value, str):
-        value = _read_time(value.strip())
+    if isinstance(value, str) or (type(value) is float and _SPREADSHEET_DAYS.fullmatch(str(value))):
+        value = _read_time(str(value).strip())
     if isinstance(value, date):
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
         value = round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)

@@ -7,7 +7,7 @@ from typing import Any
 
 from stream_hucb.config.inputs import InputSettings
 from stream_hucb.errors import UserError
-from stream_hucb.events.changes import KEY, Change, from_debezium
+from stream_hucb.events.changes import KEY, Change, from_debezium, refuse_encoded_decimals
 from stream_hucb.events.fields import MAX_CANDIDATES, MAX_EVENT_BYTES
 from stream_hucb.events.models import ADDED_FIELDS, MODELS, Event, Rejected
 from stream_hucb.events.parsing import parse_event, reject
@@ -114,6 +114,8 @@ class Rule:
             elif value == [] and name not in self._required:
                 continue
             fields[name] = value
+        if self.settings.envelope and not change.deleted:
+            refuse_encoded_decimals(fields.get("properties"))
         if self._anonymous and "user_id" in fields and _as_text(fields["user_id"]) in self._anonymous:
             del fields["user_id"]
         if self.settings.positions_from == 0 and type(fields.get("positions")) is list:

@@ -24,6 +24,7 @@ class HeldRounds:
     def __init__(self) -> None:
         self._recent: dict[int, Round] = {}
         self._shelf = Shelf()
+        self.most_recent: float = _MOST_RECENT
         # A new request is looked for twice: to answer it, and to remember the answer.
         self._last_missing = -1
 
@@ -47,7 +48,7 @@ class HeldRounds:
 
     def add(self, key: int, held: Round) -> Round:
         """Hold a round that is not held yet. It may be changed until the next call."""
-        if len(self._recent) >= _MOST_RECENT:
+        if len(self._recent) >= self.most_recent:
             self._shelve_oldest()
         self._recent[key] = held
         return held

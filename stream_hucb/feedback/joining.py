@@ -141,13 +141,17 @@ def close(held: Round, refused: list[Refused]) -> Closed:
     if held.clicks:
         rewards = list(slate.rewards)
         # Of a click and a dislike, the click is the reward.
-        for click in sorted(held.clicks, key=lambda click: click.reward >= 0):
+        for click in sorted(held.clicks, key=_is_click) if len(held.clicks) > 1 else held.clicks:
             if click.item_id in slate.items:
                 rewards[slate.items.index(click.item_id)] = click.reward
             else:
                 refused.append(Refused("unshown_click", click))
         slate.rewards = tuple(rewards)
     return slate
+
+
+def _is_click(click: Clicked) -> bool:
+    return click.reward >= 0
 
 
 def part_of(slate: Closed, items: Container[str]) -> Closed:

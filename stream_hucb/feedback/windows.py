@@ -76,6 +76,10 @@ class Windows:
         self._shown_on_decision = settings.shown_on == "decision"
         self._most_open = settings.max_open_windows
 
+    def keep_at_hand(self, rounds: float) -> None:
+        """Leave this many of the latest rounds unpacked, which trades memory for time."""
+        self._rounds.most_recent = rounds
+
     def decision(self, request_id: str) -> Decided | None:
         """The answer that this request got, if it is held. Its details and notes go as its window closes."""
         held = self._rounds.read(text_key(request_id, 0))

@@ -5,6 +5,7 @@ here all the misses of a list overlap. It also remembers a deleted id without ke
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ DELETED = -(2**31)
 # one more than twice the time at which a node without a row was deleted.
 _HASH, _VALUE = range(2)
 _ABSENT = -(2**63)
+_REMEMBERED = 1024
 
 
 @inlined
@@ -157,8 +159,10 @@ class Index:
         self._entries = 0
         self._seed = seed
         self._space = np.empty(0, np.int64)
+        # A round asks for its user and its item several times.
+        self.find = lru_cache(_REMEMBERED)(self._find)
 
-    def find(self, name: str) -> int:
+    def _find(self, name: str) -> int:
         """The id's row; DELETED; or, if it is unknown, -1 - its key."""
         return _find(self.table, pack(name), self._seed)
 
@@ -192,6 +196,7 @@ class Index:
     def _set(self, name: str, value: int) -> int:
         if self._places_needed() > len(self.table):
             self._rebuild(self.table)
+        self.find.cache_clear()
         key, former = _exchange(self.table, pack(name), self._seed, value)
         self._entries += (value != _ABSENT) - (former != _ABSENT)
         self.tombstones += _is_tombstone(value) - _is_tombstone(former)
@@ -217,6 +222,7 @@ class Index:
         hashes, rows = np.empty(len(names), np.int64), np.arange(len(names))
         _hash_all(pack(names), self._seed, hashes)
         hashes *= np.fromiter(map(bool, names), bool, len(names))
+        self.find.cache_clear()
         self.tombstones = len(tombstones)
         self._entries = int(np.count_nonzero(hashes)) + self.tombstones
         self._rebuild(np.column_stack([hashes, np.where(alive, rows, ~(2 * rows))]))

@@ -6,6 +6,7 @@ id, while others may still refer to it; or free, to be given to the next new nod
 
 import heapq
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,6 +70,10 @@ class Nodes:
     def count(self) -> int:
         """The number to show to people: the living nodes, without sessions."""
         return self.live_count - self._sessions
+
+    def names_of(self, rows: list[int]) -> list[str]:
+        # In one call, the cache misses overlap.
+        return list(itemgetter(*rows)(self.names)) if len(rows) > 1 else [self.names[row] for row in rows]
 
     def is_session(self, row: int) -> bool:
         return is_session_name(self.names[row])

@@ -12,8 +12,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 8
-# The tile that `multiply` fills.
-ROWS, WIDTH = 4, 32
+# The tile that `multiply` fills at a time. A wider one would not fit the registers of AVX2.
+ROWS, TILE = 4, 16
 
 
 def padded(length: int) -> int:
@@ -165,28 +165,30 @@ def _scatter(_: Any, table: Any, vector: Any, rows: Any, keys: Any, weights: Any
 
 
 def _multiply(_: Any, target: Any, rows: Any, matrix: Any) -> Any:
-    """target = rows × matrix, in float32. `target` and `rows` have ROWS rows; `target` is WIDTH wide.
+    """target = rows × matrix, in float32. `target` and `rows` have ROWS rows.
 
-    Only the first len(matrix) columns of `rows` are read. All sums stay in registers.
+    Only the first len(matrix) columns of `rows` are read. The matrix is a whole number of tiles wide.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        lanes = _Lanes(context, builder, signature, arguments, WIDTH)
+        lanes = _Lanes(context, builder, signature, arguments, TILE)
         product, left, right = lanes.values
         word = left.nitems.type
         left_stride, right_stride, stride = (
             builder.udiv(builder.extract_value(array.strides, 0), word(4)) for array in (left, right, product)
         )
         left_step = builder.udiv(builder.extract_value(left.strides, 1), word(4))
-        totals = [cgutils.alloca_once_value(builder, lanes.vector(None)) for _ in range(ROWS)]
-        with cgutils.for_range(builder, builder.extract_value(right.shape, 0)) as loop:
-            weights = lanes.load(right.data, builder.mul(loop.index, right_stride))
+        depth, width = cgutils.unpack_tuple(builder, right.shape)
+        with cgutils.for_range_slice(builder, word(0), width, word(TILE)) as (column, _):
+            totals = [cgutils.alloca_once_value(builder, lanes.vector(None)) for _ in range(ROWS)]
+            with cgutils.for_range(builder, depth) as loop:
+                weights = lanes.load(right.data, builder.add(builder.mul(loop.index, right_stride), column))
+                step = builder.mul(left_step, loop.index)
+                for row, total in enumerate(totals):
+                    place = builder.gep(left.data, [builder.add(builder.mul(left_stride, word(row)), step)])
+                    lanes.accumulate(total, lanes.spread(builder.load(place), rows.dtype), weights)
             for row, total in enumerate(totals):
-                place = builder.add(builder.mul(left_stride, word(row)), builder.mul(left_step, loop.index))
-                factor = lanes.spread(builder.load(builder.gep(left.data, [place])), rows.dtype)
-                lanes.accumulate(total, factor, weights)
-        for row, total in enumerate(totals):
-            lanes.store(builder.load(total), builder.mul(stride, word(row)))
+                lanes.store(builder.load(total), builder.add(builder.mul(stride, word(row)), column))
 
     return types.void(target, rows, matrix), emit
 

@@ -60,6 +60,7 @@ class LocalHost:
         self._processor: Processor | None = processor
         # After a failed write: the state as the journal has it, to show until the disk takes writes again.
         self._rebuilt: Processor | None = None
+        processor.expect_traffic()
         self._commits = Commits(self._journal)
         self._clock = Clock(processor.clock, processor.config.feedback.window_seconds)
         self._step()

@@ -1,6 +1,6 @@
 """Counts what a visitor did or was shown, at once. An act first teaches the policy what came next."""
 
-import numpy as np
+from functools import partial
 
 from stream_hucb.activity import acts, shows
 from stream_hucb.activity.activity import FURTHEST_AHEAD_MS, NO_ROWS
@@ -12,9 +12,6 @@ from stream_hucb.policies.base import Query, prepare_trail
 from stream_hucb.processor.model import Model
 from stream_hucb.storage.entries import Clicked, EdgeChanged, Interacted, Noticed
 
-# Clicks teach what comes next only where at least this share of acts are interactions. By themselves they
-# would teach that people take what we show.
-_LEAST_ORGANIC_SHARE = 0.2
 # It is no setting, since workers may differ in `catalogue.shortlist` and must all learn the same.
 _LESSON_SHORTLIST = 120
 
@@ -70,11 +67,11 @@ def notice(model: Model, noticed: Noticed) -> None:
 
 
 def _show(model: Model, visitor: int, item_ids: tuple[str, ...], time: int, counted: bool) -> None:
-    rows = model.graph.items.find_all(item_ids)[0]
-    if min(rows.tolist(), default=0) < 0:
-        rows = np.array([model.item_row(item_id) for item_id in item_ids], np.int32)
-    if shows.note_shows(model.activity.arrays, visitor, rows, time, counted):
-        model.activity.make_room()
+    activity = model.activity
+    for item_id in item_ids:
+        item = model.item_row(item_id)
+        if item >= 0 and shows.note_show(activity.arrays, visitor, item, time, counted):
+            activity.make_room()
 
 
 def _click(model: Model, visitor: int, click: Clicked, time: int | None) -> None:
@@ -119,16 +116,16 @@ def _add(
     verdict = activity.recognise(visitor, item, timestamp, kind, value, short_key, named)
     if verdict <= acts.MERGED:
         return verdict == acts.MERGED
-    teaches = kind != CLICK or activity.organic_share >= _LEAST_ORGANIC_SHARE
-    if teaches and verdict == acts.LATEST and value >= 0 and counts:
-
-        def shortlist() -> Query:
-            query = Query(visitor, NO_ROWS, time)
-            prepare_trail(activity, query)
-            query.items = model.retrieval.shortlist(visitor, _LESSON_SHORTLIST, key)
-            return query
-
+    if verdict == acts.TELLING and counts:
+        shortlist = None if hasty else partial(_shortlist, model, visitor, time, key)
         for policy in model.policies:
-            policy.foresee(visitor, item, key + visitor & 2**63 - 1, None if hasty else shortlist)
+            policy.foresee(visitor, item, key + visitor & 2**63 - 1, shortlist)
     activity.record(visitor, item, timestamp, kind, value, short_key, time if counts else -1)
     return True
+
+
+def _shortlist(model: Model, visitor: int, time: int, key: int) -> Query:
+    query = Query(visitor, NO_ROWS, time)
+    prepare_trail(model.activity, query)
+    query.items = model.retrieval.shortlist(visitor, _LESSON_SHORTLIST, key)
+    return query

@@ -1,7 +1,6 @@
 """Draws a request's slate, and makes its journal entry and its answer. It only reads the state."""
 
 from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 
@@ -83,7 +82,7 @@ class Decider:
             policy = model.policy
         key = self.key(request)
         slates = model.ranker.slates(request, policy, model.now, key)
-        eligible = cast(list[str], slates.items)
+        eligible = slates.items
         slots = slates.draw_slots(request.k, key)
         places = [int(slot[PLACE]) for slot in slots]
         notes = policy.notes(places)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stream_hucb.activity.shows import weigh_lesson
-from stream_hucb.activity.statistics import count_taught
+from stream_hucb.activity.shows import count_taught, weigh_lesson
 from stream_hucb.graph.index import DELETED
 from stream_hucb.policies.base import ANONYMOUS, NEW_USER, Lesson, Policy, Query, context_of, give_features
 from stream_hucb.processor.learners import BUNDLE
@@ -32,16 +31,16 @@ def learn(model: Model, slate: Closed) -> None:
     lesson = _lesson_of(model, slate, policy, notes, chose)
     if lesson is None:
         return
-    activity, slots = model.activity.arrays, list(zip(lesson.items, lesson.rewards, strict=True))
-    lesson.says = says = [weigh_lesson(activity, lesson.user, item, reward) for item, reward in slots]
+    activity, items, rewards = model.activity.arrays, lesson.items, lesson.rewards
+    slots = range(len(items))
+    lesson.says = says = [weigh_lesson(activity, lesson.user, items[slot], rewards[slot]) for slot in slots]
     policy.learn(lesson)
     for policy, notes, chose in others:
         if (same := _lesson_of(model, slate, policy, notes, chose)) is not None:
             same.says = says
             policy.learn(same)
-    statistics = model.activity.statistics.pinned
-    for slot, (item, reward) in enumerate(slots):
-        count_taught(statistics, item, reward, says[slot], lesson.time)
+    for slot in slots:
+        count_taught(activity, items[slot], rewards[slot], says[slot], lesson.time)
 
 
 def _lesson_of(model: Model, slate: Closed, policy: Policy, notes: bytes, chose: bool) -> Lesson | None:
@@ -50,7 +49,7 @@ def _lesson_of(model: Model, slate: Closed, policy: Policy, notes: bytes, chose:
             return None
     elif (user := model.sessions.find(None, slate.session_id)[0]) == NEW_USER:
         user = ANONYMOUS  # the session has logged in or expired since
-    items = list(map(model.item_row, slate.items))
+    items = [model.item_row(item_id) for item_id in slate.items]
     lesson = Lesson(user, items, slate.rewards, slate.positions, max(model.clock, 0), slate.timestamp)
     lesson.notes = notes
     if slate.contextual or slate.surface is not None:

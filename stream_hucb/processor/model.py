@@ -72,13 +72,15 @@ class Model:
 
     def item_row(self, item_id: str) -> int:
         """The item's row, added if it is new; DELETED if it was deleted."""
-        row = self.graph.row(ITEM, item_id)
-        self.follow_graph()
+        if (row := self.graph.items.find(item_id)) < 0:
+            row = self.graph.row(ITEM, item_id)
+            self.follow_graph()
         return row
 
     def visitor_row(self, user_id: str | None, session_id: str | None) -> int:
-        row = self.sessions.row(user_id, session_id, self.clock)
-        self.follow_graph()
+        if user_id is None or (row := self.graph.users.find(user_id)) < 0:
+            row = self.sessions.row(user_id, session_id, self.clock)
+            self.follow_graph()
         return row
 
     def log_in(self, user_id: str, session_id: str, timestamp: int) -> None:

@@ -27,6 +27,8 @@ from stream_hucb.storage.entries import Configured, Entry, Flushed
 from stream_hucb.storage.migrations.steps import upgraded
 from stream_hucb.storage.snapshot import Part
 
+_ROUNDS_IN_FLIGHT = 16_384
+
 
 class Processor:
     """Takes events, and gives decisions, outcomes and rejections.
@@ -184,6 +186,10 @@ class Processor:
     def warm_up(self) -> None:
         """Compile or load every kernel now, so that no request waits for one."""
         warm_up(self.config)
+
+    def expect_traffic(self) -> None:
+        """For a host, whose rounds wait seconds for feedback: pack them away only after that."""
+        self._state.windows.keep_at_hand(_ROUNDS_IN_FLIGHT)
 
     def digest(self) -> str:
         """Equal for equal states."""

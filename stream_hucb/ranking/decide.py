@@ -59,7 +59,6 @@ class Ranker:
         query.session = session
         if request.related_to:
             query.related = self._items.find_all(request.related_to)[0]
-        prepare_trail(self._activity, query)
         return query
 
     def _excluded(self, query: Query, rules: RequestRules | None) -> Ints:
@@ -77,6 +76,7 @@ class Ranker:
             excluded = np.concatenate(
                 [excluded, query.related, self._items.find_all(request.exclude or ())[0]]
             )
+        prepare_trail(self._activity, query)
         size, matching = max(self._shortlist_size, 2 * request.k), rules.matching if rules else None
         query.items = self._retrieval.shortlist(query.user, size, key ^ 1, request.k, excluded, matching)
         if rules is not None:
@@ -85,7 +85,7 @@ class Ranker:
                 flags = np.zeros(len(self._items), np.uint8)
                 flags[excluded[excluded >= 0]] = 1
             query.items = rules.fill(query.items, request.k, flags)
-        return list(map(self._items.names.__getitem__, query.items.tolist()))
+        return self._items.names_of(query.items.tolist())
 
     def _filter(
         self, request: Request, names: list[str], query: Query, rules: RequestRules | None, excluded: Ints

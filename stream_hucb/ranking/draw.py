@@ -6,6 +6,7 @@ weight. Scores within rounding noise of the best are tied, and share its chance 
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,7 @@ class Caps(NamedTuple):
 _NO_CAPS = Caps(_NO_PLACES, _NO_PLACES, _NO_PLACES)
 
 
+@lru_cache(1024)
 def slot_exploration(setting: float, k: int) -> float:
     """The chance that a slot of a slate of k is explored, for a `policy.exploration`.
 

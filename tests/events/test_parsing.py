@@ -46,6 +46,7 @@ def test_timestamps(written):
         (request(1, timestamp=20270115080000), "a date written as one number"),
         (request(1, timestamp="20270115080000"), "a date written as one number"),
         (request(1, timestamp="46402.333"), "a spreadsheet's count of days"),
+        (request(1, timestamp=46402.333), "a spreadsheet's count of days"),
         (request(1, timestamp="01/02/2027"), "ISO 8601"),
         (request(1, timestamp=math.nan), "timestamp"),
         (request(""), "request_id"),

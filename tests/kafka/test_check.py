@@ -94,8 +94,9 @@ def test_mistakes_that_make_nothing_personal_are_found():
     assert problems({"inputs": [right | {"anonymous": ["anon"]}]}, "web", asks) == ""
 
 
-def test_a_decimal_that_debezium_wrote_in_base64_is_pointed_out():
+def test_a_decimal_that_debezium_wrote_in_base64_is_refused():
     rows = {"topic": "db", "type": "node", "envelope": "debezium", "constants": {"node_type": "item"}}
     rows["fields"] = {"node_id": "sku", "properties": ["price"]}
     found = problems({"inputs": [rows]}, "db", [{"op": "c", "after": {"sku": 1, "price": "B88="}}])
-    assert "price looks like a decimal in Base64" in found
+    assert "price: looks like a decimal in Base64" in found
+    assert "error" in found

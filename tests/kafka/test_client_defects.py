@@ -8,13 +8,15 @@ from contextlib import closing
 import pytest
 from confluent_kafka.admin import NewPartitions
 from kafka import OffsetAndMetadata, TopicPartition
-from kafka.errors import IllegalStateError, KafkaError, KafkaTimeoutError
+from kafka.errors import IllegalStateError, KafkaConnectionError, KafkaError, KafkaTimeoutError
+from kafka.partitioner.default import murmur2
 from kafka.producer.transaction_manager import EndTxnHandler
 from kafka.structs import ConsumerGroupMetadata
 
 from stream_hucb.kafka.client import clients
-from stream_hucb.kafka.client.transactions import Outgoing, Transactions
-from stream_hucb.kafka.journal.records import Input
+from stream_hucb.kafka.client.sending import Outgoing
+from stream_hucb.kafka.client.transactions import Transactions
+from stream_hucb.kafka.journal.records import Input, read_range
 from stream_hucb.kafka.worker.group import Group, committed_offsets, group_id
 from tests.kafka.deployment import eventually
 
@@ -88,6 +90,30 @@ def test_a_commit_that_never_returns_is_given_up_and_kafka_knows_the_result(writ
     with pytest.raises(KafkaTimeoutError):
         writer.commit(2)
     assert writer.held() == ([1, 2], {0: 2})
+
+
+def test_a_producer_that_sent_a_commit_twice_begins_no_other_transaction(writer, monkeypatch):
+    answered = EndTxnHandler.on_complete
+
+    def lose_the_answer(handler, correlation_id, _):
+        monkeypatch.undo()
+        answered(handler, correlation_id, KafkaConnectionError())
+
+    monkeypatch.setattr(EndTxnHandler, "on_complete", lose_the_answer)
+    writer.commit(2)
+    with pytest.raises(IllegalStateError, match="failed before"):
+        writer.commit(3)
+    assert writer.held() == ([1, 2], {0: 2})
+
+
+def test_many_records_go_in_order_to_the_partitions_that_the_client_would_choose(writer):
+    topic, keys = writer.deployment.topic("requests"), [f"é{n}".encode() * (n % 9) for n in range(3000)]
+    writer.transactions.commit([Outgoing(topic, key, b"x" * 1000) for key in keys], {}, None)
+    with closing(clients.consumer(writer.config)) as consumer:
+        for number in range(2):
+            partition = TopicPartition(topic, number)
+            found = read_range(consumer, partition, 0, consumer.end_offsets([partition])[partition])
+            assert [each.key for each in found] == [k for k in keys if murmur2(k) % 2 == number]
 
 
 def test_members_that_are_busy_between_polls_are_still_assigned(deployment):

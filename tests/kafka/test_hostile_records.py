@@ -1,6 +1,7 @@
 """Whatever bytes a broker accepts, a worker uses them or writes a dead letter, and goes on."""
 
 import json
+import random
 import tracemalloc
 from collections import Counter
 from contextlib import closing
@@ -12,7 +13,7 @@ from kafka.record import MemoryRecordsBuilder
 
 from stream_hucb import Config, Processor
 from stream_hucb.events import Rejected
-from stream_hucb.kafka.client import clients
+from stream_hucb.kafka.client import clients, fetching
 from stream_hucb.kafka.client.fetching import POLL_RECORDS, _StreamedBatch
 from stream_hucb.kafka.client.wire import Decoder, Encoder
 from stream_hucb.storage.entries import pack, unpack_entries
@@ -87,11 +88,34 @@ def test_a_batch_is_inflated_only_as_far_as_it_is_read():
         builder.append(0, None, b"x" * 1_000_000)
     builder.close()
     tracemalloc.start()
-    sizes = [len(record.value) for record in _StreamedBatch(builder.buffer())]
+    sizes = [len(record.value) for run in _StreamedBatch(builder.buffer()) for record in run.value]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert sizes == [1_000_000] * 30
     assert peak < 8_000_000
+
+
+@pytest.mark.parametrize("codec", range(5))
+def test_records_come_back_the_same_wherever_a_run_ends(codec, monkeypatch):
+    chance = random.Random(codec)
+    sent = [
+        (
+            offset,
+            1000 + chance.randrange(10**5),
+            chance.choice([None, b"key"]),
+            value,
+            [("a", b"b")][: offset % 2],
+        )
+        for offset, value in enumerate(chance.randbytes(chance.choice([0, 3, 70, 300])) for _ in range(300))
+    ]
+    builder = MemoryRecordsBuilder(magic=2, compression_type=codec, batch_size=2**30)
+    for _, *fields in sent:
+        builder.append(*fields)
+    builder.close()
+    for size in (5, 6, 64, 1000, 2**18):
+        monkeypatch.setattr(fetching, "_RUN_BYTES", size)
+        read = [record for run in _StreamedBatch(builder.buffer()) for record in run.value]
+        assert [(r.offset, r.timestamp, r.key, r.value, list(r.headers)) for r in read] == sent
 
 
 @pytest.mark.kafka
@@ -112,12 +136,12 @@ def test_a_poll_holds_only_part_of_what_compression_hid(broker, deployment):
 BREAK_ONE_RECORD = """
 import os
 from stream_hucb.kafka.client import fetching
-contents = fetching._contents
-def broken(data, at):
-    if b"damaged" in data and os.path.exists({flag!r}):
+sound = fetching._record
+def broken(*arguments):
+    if b"damaged" in (record := sound(*arguments)).value and os.path.exists({flag!r}):
         raise IndexError("the disk gave other bytes")
-    return contents(data, at)
-fetching._contents = broken
+    return record
+fetching._record = broken
 """
 
 

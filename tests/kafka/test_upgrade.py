@@ -14,7 +14,8 @@ from stream_hucb.errors import UserError
 from stream_hucb.graph.listing import contents
 from stream_hucb.kafka.client import clients, creation, topics
 from stream_hucb.kafka.client.faults import Gap
-from stream_hucb.kafka.client.transactions import Outgoing, Transactions
+from stream_hucb.kafka.client.sending import Outgoing
+from stream_hucb.kafka.client.transactions import Transactions
 from stream_hucb.kafka.journal.records import read_journal, to_records
 from stream_hucb.kafka.journal.replica import restore
 from stream_hucb.kafka.journal.settings import fitted

@@ -44,6 +44,7 @@ _PLAIN: dict[str, Any] = {
 class RoundJoiner:
     def __init__(self, settings: FeedbackSettings, uniform: bool, health: Health) -> None:
         self._windows, self._window_seconds = Windows(settings), settings.window_seconds
+        self._windows.keep_at_hand(math.inf)  # each is held whole beside the windows anyway
         self._uniform, self._health = uniform, health
         self._patience = max(settings.decision_seconds, settings.window_seconds) * 1000
         self._rounds: dict[str, LoggedRound] = {}

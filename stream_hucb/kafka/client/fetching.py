@@ -2,26 +2,30 @@
 
 kafka-python fails for good at a header whose name is not UTF-8. It also inflates a compressed batch whole,
 and a batch that a broker takes as one megabyte can hold gigabytes. So batches are read here, as a stream.
+The client spends more on each record than we do on decoding it, so it is handed a run of them as one.
 """
 
 import gzip
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from compression import zstd
-from io import BufferedReader, BytesIO
+from io import BytesIO
+from types import SimpleNamespace
 from typing import IO, Any
 
 import lz4.frame  # type: ignore[import-untyped]
+import msgspec
 from kafka import TopicPartition
 from kafka.codec import snappy_decode
+from kafka.consumer.fetcher import Fetcher
 from kafka.errors import KafkaError
-from kafka.record import memory_records
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 from kafka.record.util import decode_varint
 
 # For `poll`'s max_records. A long record counts as several, so that one poll holds about 64 MB at most.
 POLL_RECORDS = 1_000_000
 _BYTES_COUNTED_AS_A_RECORD = 64
-_RECORDS_AT_A_TIME = 64
+_RUN_BYTES, _LONGEST_LENGTH_BYTES = 1 << 18, 5
 # Above any record that we write or would use.
 _LONGEST_RECORD = 3 << 20
 _MOST_HEADERS = 1000
@@ -29,11 +33,21 @@ _KEPT_OF_OVERSIZED = 1024
 
 _CODECS: dict[int, Any] = {
     0: BytesIO,
-    1: lambda data: BufferedReader(gzip.GzipFile(fileobj=BytesIO(data))),
+    1: lambda data: gzip.GzipFile(fileobj=BytesIO(data)),
     2: lambda data: BytesIO(snappy_decode(data)),  # it cannot shrink anything much more than twentyfold
-    3: lambda data: BufferedReader(lz4.frame.open(BytesIO(data))),
-    4: lambda data: BufferedReader(zstd.open(BytesIO(data))),
+    3: lambda data: lz4.frame.open(BytesIO(data)),
+    4: lambda data: zstd.open(BytesIO(data)),
 }
+
+
+class Record(msgspec.Struct, gc=False):
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[tuple[str, bytes | None]]
+    topic: str = ""
+    partition: int = 0
 
 
 class Oversized(bytes):
@@ -50,59 +64,94 @@ class Unreadable(KafkaError):  # type: ignore[misc]
 
 def guard(consumer: Any) -> None:
     """Make the consumer read batches as streams, and return from a poll before it holds too much."""
-    memory_records.DefaultRecordBatch = _StreamedBatch
+    consumer._fetcher.PartitionRecords = _Fetched
     take = consumer._fetcher._append
 
-    def take_by_size(taken: Any, fetched: Any, most: int, update_offsets: bool) -> int:
-        before = fetched.bytes_read
+    def take_run(taken: Any, fetched: Any, _: int, update_offsets: bool) -> int:
+        runs, before, first = defaultdict[Any, list[Any]](list), fetched.bytes_read, fetched.fetch_offset
+        topic, number = partition = fetched.topic_partition
         try:
-            count: int = take(taken, fetched, min(most, _RECORDS_AT_A_TIME), update_offsets)
+            take(runs, fetched, 1, update_offsets)
         except Exception as error:
             fetched.drain()
-            raise Unreadable(fetched.topic_partition, fetched.next_fetch_offset, error) from None
-        return max(count, int(fetched.bytes_read - before) // _BYTES_COUNTED_AS_A_RECORD)
+            raise Unreadable(partition, fetched.next_fetch_offset, error) from None
+        records = runs[partition]
+        # The client itself reads the formats from before Kafka 0.11, a record at a time.
+        if records and type(run := records[0].value) is list:
+            records = [record for record in run if record.offset >= first]
+            for record in records:
+                record.topic, record.partition = topic, number
+        if records:
+            taken[partition] += records
+        return max(len(records), int(fetched.bytes_read - before) // _BYTES_COUNTED_AS_A_RECORD)
 
-    consumer._fetcher._append = take_by_size
+    consumer._fetcher._append = take_run
+
+
+class _Fetched(Fetcher.PartitionRecords):  # type: ignore[misc]
+    def _unpack_records(self, partition: TopicPartition, records: Any, *deserializers: Any) -> Any:
+        def next_batch() -> Any:
+            if type(batch := records.next_batch()) is DefaultRecordBatch:
+                batch.__class__ = _StreamedBatch
+            return batch
+
+        return super()._unpack_records(partition, SimpleNamespace(next_batch=next_batch), *deserializers)
 
 
 class _StreamedBatch(DefaultRecordBatch):  # type: ignore[misc]
     __slots__ = ()
 
     def __iter__(self) -> Iterator[Any]:
+        """Each value is a list of `Record`s, and has the offset of the last."""
         stream: IO[bytes] = _CODECS[self.compression_type](bytes(memoryview(self._buffer)[self._pos :]))
-        first_offset, first_time, time_type = self.base_offset, self.first_timestamp, self.timestamp_type
-        appended_at = self.max_timestamp if time_type == self.LOG_APPEND_TIME else None
-        for _ in range(self._num_records):
-            length = _read_length(stream)
-            data = stream.read(length if length <= _LONGEST_RECORD else _KEPT_OF_OVERSIZED)
-            elapsed, at = decode_varint(data, 1)
+        left, data = self._num_records, b""
+        while left > 0:
+            data, run = data + stream.read(_RUN_BYTES), list[Record]()
+            try:
+                size = self._read_run(data, stream, left, run)
+            except Exception:
+                if run:  # those before the damage are sound
+                    yield DefaultRecord(0, run[-1].offset, 0, 0, None, run, [])
+                raise
+            yield DefaultRecord(size, run[-1].offset, 0, 0, None, run, [])
+            left, data = left - len(run), data[size:]
+
+    def _read_run(self, data: bytes, stream: IO[bytes], most: int, run: list[Record]) -> int:
+        """Add the records that begin in `data`, and return how many bytes they took."""
+        first_offset, first_time = self.base_offset, self.first_timestamp
+        appended_at = self.max_timestamp if self.timestamp_type == self.LOG_APPEND_TIME else None
+        end, last_start = 0, len(data) - _LONGEST_LENGTH_BYTES
+        for _ in range(most):
+            length, start = decode_varint(data, end)
+            end = start + length
+            if end > len(data):
+                data += stream.read(end - len(data) if length <= _LONGEST_RECORD else _KEPT_OF_OVERSIZED)
+                stream.seek(end - len(data), 1)
+            elapsed, at = decode_varint(data, start + 1)
             number, at = decode_varint(data, at)
-            if length <= _LONGEST_RECORD:
-                key, value, headers = _contents(data, at)
-            else:
-                stream.seek(length - len(data), 1)
-                key, value, headers = None, Oversized(data[at:]), []
             time = first_time + elapsed if appended_at is None else appended_at
-            yield DefaultRecord(length, first_offset + number, time, time_type, key, value, headers)
+            if length <= _LONGEST_RECORD:
+                run.append(_record(first_offset + number, time, data, at))
+            else:
+                kept = Oversized(data[at : at + _KEPT_OF_OVERSIZED])
+                run.append(Record(first_offset + number, time, None, kept, ()))
+            if end > last_start:
+                break
+        return int(end)
 
 
-def _read_length(stream: IO[bytes]) -> int:
-    encoded = stream.read(1)
-    while encoded[-1] & 0x80 and (more := stream.read(1)):
-        encoded += more
-    return int(decode_varint(encoded, 0)[0])
-
-
-def _contents(data: bytes, at: int) -> tuple[bytes | None, bytes | None, list[tuple[str, bytes | None]]]:
+def _record(offset: int, time: int, data: bytes, at: int) -> Record:
     key, at = _bytes(data, at)
     value, at = _bytes(data, at)
+    if not data[at]:
+        return Record(offset, time, key, value, ())
     count, at = decode_varint(data, at)
     headers = []
     for _ in range(min(count, _MOST_HEADERS)):
         name, at = _bytes(data, at)
         content, at = _bytes(data, at)
         headers.append(((name or b"").decode(errors="replace"), content))
-    return key, value, headers
+    return Record(offset, time, key, value, headers)
 
 
 def _bytes(data: bytes, at: int) -> tuple[bytes | None, int]:

@@ -5,30 +5,26 @@
    So every record is confirmed before any offset is sent.
 3. The offsets of a failed transaction go out again with the next. So a producer that failed is never reused.
 4. Sending offsets, committing and aborting can block for ever. So they run under a watchdog.
+5. A commit whose connection broke is sent again, and the first copy could arrive late and end the next
+   transaction half-way (KIP-890). So that producer begins no other, and its successor fences the copy.
 
 After any error the result is unknown, and the caller must start again from what Kafka holds.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import IllegalStateError, MessageSizeTooLargeError
+from kafka.protocol.metadata import CoordinatorType
 
 from stream_hucb.config import Config
 from stream_hucb.errors import UserError
 from stream_hucb.kafka.client import clients
 from stream_hucb.kafka.client.faults import discard, discard_producer, within
+from stream_hucb.kafka.client.sending import Outgoing, send_all
 
 Offsets = Mapping[TopicPartition, OffsetAndMetadata]
-
-
-class Outgoing(NamedTuple):
-    topic: str
-    key: bytes | None
-    value: bytes
-    partition: int | None = None
-    headers: list[tuple[str, bytes]] | None = None
 
 
 class Transactions:
@@ -37,7 +33,7 @@ class Transactions:
     def __init__(self, config: Config, transactional_id: str) -> None:
         timeout_ms = int(config.worker.failover_seconds * 1000)
         self._patience = config.worker.failover_seconds + 2
-        self._failed = False
+        self._failed = self._resent = False
         self._producer = clients.producer(
             config,
             transactional_id=transactional_id,
@@ -55,6 +51,14 @@ class Transactions:
         except BaseException:
             self.close()
             raise
+        manager = self._producer._transaction_manager
+        look_up = manager._lookup_coordinator
+
+        def look_up_again(kind: Any, key: str) -> None:
+            self._resent |= kind == CoordinatorType.TRANSACTION
+            look_up(kind, key)
+
+        manager._lookup_coordinator = look_up_again
 
     def commit(self, records: Iterable[Outgoing], offsets: Offsets, group: Any) -> None:
         """`group` is the consumer's group metadata from when the input was polled: it fences a zombie."""
@@ -82,13 +86,13 @@ class Transactions:
             raise IllegalStateError("this producer has failed before")
         self._failed = True
         within(self._patience, transaction)
-        self._failed = False
+        self._failed = self._resent
 
     def _commit(self, records: Iterable[Outgoing], offsets: Offsets, group: Any) -> None:
-        producer, send = self._producer, self._producer.send
+        producer = self._producer
         producer.begin_transaction()
         try:
-            futures = [send(topic, value, key, headers, at) for topic, key, value, at, headers in records]
+            futures = send_all(producer, records)
             producer.flush(self._patience)
             self._confirm(futures)
         except MessageSizeTooLargeError as error:

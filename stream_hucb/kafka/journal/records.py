@@ -15,8 +15,8 @@ from stream_hucb.errors import UserError
 from stream_hucb.kafka.client import clients
 from stream_hucb.kafka.client.faults import Gap, discard, in_background
 from stream_hucb.kafka.client.fetching import POLL_RECORDS
+from stream_hucb.kafka.client.sending import Outgoing
 from stream_hucb.kafka.client.topics import RECORD_BYTES
-from stream_hucb.kafka.client.transactions import Outgoing
 from stream_hucb.storage.entries import Entry, pack_batches, unpack_entries
 
 _ADOPTION_HEADER = "adoption"

@@ -1,6 +1,5 @@
 """What a sample of the input says about the settings, in words."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -20,7 +19,6 @@ _MOST_CAUSES = 3
 # A few bad records are a fact of life, and go to the dead letters. More suggest a wrong setting.
 _TOLERATED_SHARE = 0.05
 _ENOUGH = 20
-_SHORT_BASE64 = re.compile(r"[A-Za-z0-9+/]{2,22}={1,2}")
 _HOUR_MS = 3_600_000
 
 
@@ -197,14 +195,6 @@ def _suspect_values(label: str, rule: Rule, made: Sequence[tuple[Event, int]]) -
     if not positions and len({request_id for request_id, _ in tiles}) < len(tiles):
         yield CheckResult(
             "warning", f"{label}: these come one per tile, so their order is lost unless positions is mapped"
-        )
-    nodes = [event for event, _ in made if isinstance(event, Node)]
-    texts = {(name, str(value)) for each in nodes for name, value in (each.properties or {}).items()}
-    if encoded := sorted({name for name, text in texts if _SHORT_BASE64.fullmatch(text)}):
-        yield CheckResult(
-            "warning",
-            f"{label}: {', '.join(encoded)} looks like a decimal in Base64, which would be taken for text: "
-            "set the connector's decimal.handling.mode to double",
         )
     hours = median(abs(event.timestamp - time) for event, time in made) / _HOUR_MS
     if hours > 24 * 365 and rule.settings.type not in ("node", "edge", "interaction"):

@@ -6,16 +6,17 @@ import traceback
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from kafka import TopicPartition
 
 from stream_hucb.config import Config
 from stream_hucb.events import reject
-from stream_hucb.events.models import Decision, Rejected, Request
+from stream_hucb.events.models import Decision, Event, Rejected, Request
 from stream_hucb.kafka.client.faults import now_ms
+from stream_hucb.kafka.client.sending import Outgoing
 from stream_hucb.kafka.client.topics import RECORD_BYTES
-from stream_hucb.kafka.client.transactions import Outgoing
 from stream_hucb.kafka.client.wire import Decoder, Encoder, RegistryUnavailable
 from stream_hucb.kafka.journal.replica import Replica
 from stream_hucb.kafka.worker.inputs import Inputs
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 _BATCH_SECONDS = 0.2
 # No shorter record makes an entry that the journal might refuse.
 _LONG_RECORD_BYTES = 50_000
+_RECORDS_A_STEP = 32
 
 
 @dataclass
@@ -77,39 +79,65 @@ class BatchHandler:
         known = replica.place.inputs[topic].fresh_from
         fresh_from = known[number] if number < len(known) else 0
         while records and time.monotonic() < deadline:
-            record = records[0]
-            for output, entry in self._handle_record(record, processor, record.offset >= fresh_from):
-                if entry is not None:
-                    work.entries.append(entry)
-                if output is not None:
-                    self._publish(output, record, work)
-            records.popleft()
+            # Each step takes a few records in turn, which keeps its code in the CPU's caches.
+            decoded = self._decode_some(records)
+            handled = [self._handle_record(*each, processor, fresh_from) for each in decoded]
+            for results in handled:
+                record = records.popleft()
+                for output, entry in results:
+                    if entry is not None:
+                        work.entries.append(entry)
+                    if output is not None:
+                        self._publish(output, record, work)
 
-    def _handle_record(self, record: Any, processor: Processor, is_fresh: bool) -> list[Handled]:
-        value = record.value
+    def _decode_some(self, records: deque[Any]) -> list[tuple[Any, list[Event | Rejected]]]:
+        """The first records, each with its events."""
+        decoded: list[tuple[Any, list[Event | Rejected]]] = []
+        decode, size = self._decoder.decode, 0
+        for record in islice(records, _RECORDS_A_STEP):
+            try:
+                events = decode(record.topic, record.value, record.headers, record.timestamp, record.key)
+            except RegistryUnavailable:
+                if decoded:
+                    break
+                raise
+            except Exception as error:
+                events = [self._failed(record, error)]
+            decoded.append((record, events))
+            size += len(record.value or b"")
+            if size > _LONG_RECORD_BYTES:
+                break
+        return decoded
+
+    def _handle_record(
+        self, record: Any, events: list[Event | Rejected], processor: Processor, fresh_from: int
+    ) -> list[Handled]:
+        if record.offset < fresh_from:
+            events = [each for each in events if type(each) is not Request]
         try:
-            events = self._decoder.decode(record.topic, value, record.headers, record.timestamp, record.key)
-            events = [each for each in events if is_fresh or type(each) is not Request]
             with self.turns:
                 handled = [processor.handle_one(each, now_ms()) for each in events]
-        except RegistryUnavailable:
-            raise
-        except Exception as error:  # a fault of ours, or of a custom policy; handling has changed nothing
-            self._warn("a record caused an error", source=_source(record), traceback=traceback.format_exc())
-            return [(reject("failed", f"handling it raised {type(error).__name__}", value or b""), None)]
+        except Exception as error:
+            return [(self._failed(record, error), None)]
+        value = record.value
         if value and len(value) > _LONG_RECORD_BYTES and any(len(pack(e)) > RECORD_BYTES for _, e in handled):
             return [(reject("too_large", f"its journal entry would pass {RECORD_BYTES} bytes", value), None)]
         return handled
 
+    def _failed(self, record: Any, error: Exception) -> Rejected:
+        """For a fault of ours, or of a custom policy. Handling has changed nothing."""
+        self._warn("a record caused an error", source=_source(record), traceback=traceback.format_exc())
+        return reject("failed", f"handling it raised {type(error).__name__}", record.value or b"")
+
     def _publish(self, output: Decision | Rejected, record: Any, work: Work) -> None:
-        if isinstance(output, Rejected):
-            output = output.model_copy(update={"source": _source(record)})
-            work.rejected.append(output)
-            work.outgoing.append(Outgoing(self._rejected, None, self.encoder.encode(self._rejected, output)))
-        else:
+        if type(output) is Decision:
             value = self.encoder.encode(self._decisions, output)
             work.asked_at.append(record.timestamp)
             work.outgoing.append(Outgoing(self._decisions, output.request_id.encode(), value))
+        elif type(output) is Rejected:
+            output = output.model_copy(update={"source": _source(record)})
+            work.rejected.append(output)
+            work.outgoing.append(Outgoing(self._rejected, None, self.encoder.encode(self._rejected, output)))
 
 
 def _source(record: Any) -> str:

@@ -18,6 +18,7 @@ from stream_hucb.config import Config
 from stream_hucb.errors import UserError
 from stream_hucb.kafka.client import clients, creation, topics
 from stream_hucb.kafka.client.faults import Unreachable, now_ms
+from stream_hucb.kafka.client.sending import partition_of
 from stream_hucb.kafka.client.wire import RegistryUnavailable
 from stream_hucb.kafka.journal.records import Trimmed
 from stream_hucb.kafka.journal.replica import Replica, restore
@@ -104,6 +105,7 @@ class Worker:
         )
         self._metrics.status = "compiling"
         replica.processor.warm_up()
+        partition_of(b"", 1)
         self._replica = replica
         gc.freeze()
         return replica

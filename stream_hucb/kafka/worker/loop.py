@@ -99,6 +99,7 @@ class Loop:
             found, self._catch_up
         )
         self._reconcile_settings()  # another worker may have begun the journal just now
+        self._replica.processor.expect_traffic()
         self._pursued = seen = self._ends.latest()
         self._current_at = now_ms()
         # The graph's backlog, until it has been loaded.

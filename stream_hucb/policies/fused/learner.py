@@ -14,7 +14,7 @@ from stream_hucb.activity.shows import note_surprise
 from stream_hucb.activity.statistics import organic_share
 from stream_hucb.kernels.jit import Floats, Ints, Singles, entry_point, inlined, kernel
 from stream_hucb.kernels.store import zeros
-from stream_hucb.kernels.vectors import ROWS, WIDTH, add_scaled, dot, multiply, padded
+from stream_hucb.kernels.vectors import ROWS, TILE, add_scaled, dot, multiply, padded
 from stream_hucb.policies.base import ANONYMOUS
 from stream_hucb.policies.fused.attributes import attributes_of
 from stream_hucb.policies.fused.columns import Layout
@@ -92,7 +92,7 @@ def new_learner(layout: Layout) -> LearnerArrays:
     block = zeros((size + 1, padded(size)), np.float64)
     priors = zeros((padded(len(columns)),), np.float32)
     priors[: len(columns)] = [column.mean * column.network for column in columns]
-    tiled = -(-size // WIDTH) * WIDTH
+    tiled = -(-size // TILE) * TILE
     block[:], block[size] = prior_block(size, 1.0), prior_mean
     return LearnerArrays(
         columns=len(columns),
@@ -158,12 +158,12 @@ def _believe_all(model: LearnerArrays, work: Workspace, count: int) -> None:
     size, copy = len(model.counting), model.copy
     for row in range(size + 1):
         scale = model.spreads[row] if row < size else 1.0
-        for column in range(len(model.spreads)):
-            copy[row, column] = scale * model.spreads[column] * model.block[row, column]
+        scaled, own = copy[row], model.block[row]
+        for column in range(len(own)):
+            scaled[column] = scale * model.spreads[column] * own[column]
     width, products = len(model.spreads), model.products
     for first in range(0, count, ROWS):
-        for column in range(0, width, WIDTH):
-            multiply(products[:, column:], work.table[first:], copy[:size, column:])
+        multiply(products, work.table[first:], copy[:size])
         for row in range(ROWS):
             evidence = work.table[first + row, :width]
             work.beliefs[first + row, 0] = dot(evidence, copy[size])

@@ -13,8 +13,8 @@ import numpy as np
 from stream_hucb.kernels.hashing import text_key
 from stream_hucb.kernels.jit import Singles, entry_point, inlined, kernel
 from stream_hucb.kernels.store import zeros
-from stream_hucb.kernels.vectors import ROWS, WIDTH, dot, multiply, raise_to
-from stream_hucb.policies.fused.workspace import Workspace, in_question
+from stream_hucb.kernels.vectors import ROWS, dot, multiply, raise_to
+from stream_hucb.policies.fused.workspace import UNITS, Workspace, in_question
 
 _FIRST_SQUARES, _FIRST_SCALE = np.float32(1.0), 0.2
 # Adagrad's sums lose this share at each step, so that a network never stops following a change.
@@ -38,11 +38,11 @@ class Network(NamedTuple):
 
 def new_network(columns: Sequence[str], first: int, rate: float) -> Network:
     inputs = len(columns) - first
-    weights, squares, gradient = zeros((3, -(-inputs // ROWS) * ROWS + 1, WIDTH), np.float32)
+    weights, squares, gradient = zeros((3, -(-inputs // ROWS) * ROWS + 1, UNITS), np.float32)
     for row, name in enumerate(columns[first:]):
-        weights[row, 1:] = np.random.default_rng(text_key(name, 0)).normal(0, _FIRST_SCALE, WIDTH - 1)
+        weights[row, 1:] = np.random.default_rng(text_key(name, 0)).normal(0, _FIRST_SCALE, UNITS - 1)
     weights[-1, 0], squares[:] = 1, _FIRST_SQUARES
-    floors = np.array([-np.inf] + [0] * (WIDTH - 1), np.float32)
+    floors = np.array([-np.inf] + [0] * (UNITS - 1), np.float32)
     return Network(first, inputs, rate, weights, squares, floors, gradient)
 
 

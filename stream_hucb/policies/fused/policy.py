@@ -71,7 +71,7 @@ class Fused(BuiltInPolicy):
         self._discount = settings.position_discount
 
         features, arms = settings.feature_dimensions, len(self._paths)
-        self._model = learner.new_learner(layout)
+        self._model, self._has_features = learner.new_learner(layout), features > 0
         self._attributes, self._pairs = attribute_store(config, graph), pair_store()
         self._effects, self._vectors = effect_store(arms, features, PRIOR_VARIANCES), vectors.vector_store()
         self._workspace = workspace_store(
@@ -129,7 +129,7 @@ class Fused(BuiltInPolicy):
         if len(notes) != len(lesson.items) * self._note_bytes or not notes.endswith(self._stamp):
             notes = self.notes_on(lesson.query())
         for slot, item in enumerate(lesson.items):
-            if terms is not NO_TERMS or self.config.policy.feature_dimensions:
+            if terms is not NO_TERMS or self._has_features:
                 widen_if_crowded(self._pairs)
             position = lesson.positions[slot]
             learner.learn(

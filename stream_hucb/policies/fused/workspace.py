@@ -16,7 +16,7 @@ from stream_hucb.graph.similarity import NeighbourArrays
 from stream_hucb.kernels.arithmetic import at, log
 from stream_hucb.kernels.jit import Floats, Ints, Longs, Singles, entry_point, inlined, view
 from stream_hucb.kernels.store import Store, zeros
-from stream_hucb.kernels.vectors import LANES, ROWS, WIDTH, padded, prefetch
+from stream_hucb.kernels.vectors import LANES, ROWS, padded, prefetch
 from stream_hucb.policies.fused.attributes import MOST_ATTRIBUTES, AttributeArrays
 from stream_hucb.policies.fused.columns import Column
 from stream_hucb.policies.fused.context import PairArrays, Terms
@@ -26,6 +26,8 @@ from stream_hucb.policies.fused.vectors import VectorArrays
 
 # Marks that nobody will read go to one of these rows. With just one, each would wait for the last.
 SPARE_ROWS = 16
+# In a network's hidden layer.
+UNITS = 32
 _COUNT, _VISITOR, _NOW, _CATALOGUE = range(4)
 
 
@@ -84,8 +86,8 @@ def workspace_store(columns: Sequence[Column], paths: int, circles: int, feature
         features=np.zeros((0, padded(features)), np.float32),
         lengths=np.zeros(0, np.float32),
         parts=np.zeros((0, ATTRIBUTE + paths)),
-        units=np.zeros((0, WIDTH), np.float32),
-        gradients=np.zeros((0, WIDTH), np.float32),
+        units=np.zeros((0, UNITS), np.float32),
+        gradients=np.zeros((0, UNITS), np.float32),
         beliefs=np.zeros((0, 2), np.float32),
         taste=taste,
         terms=new_terms(2 * (MAX_CONTEXT_FIELDS + 1)),

@@ -41,7 +41,6 @@ _NO_CONTEXT = np.zeros(0)
 
 class CascadeArrays(NamedTuple):
     ridge: float
-    radius_scale: float
     half_life_ms: float
     block: Floats  # the ridge block of x, whose place for u[a] m[i] is a × len(m) + i
     log_det: Floats  # [ln(det V / λᵈ)]
@@ -134,6 +133,7 @@ def _score(
     items: Ints,
     given: Singles,
     time: int,
+    radius_scale: float,
     scores: Floats,
 ) -> None:
     for item in items:
@@ -146,9 +146,7 @@ def _score(
     for place in range(len(items)):
         _describe_item(model, sources, items[place], given, place, time)
         spread = variance(model.reduced, model.counting[:size], model.item, model.product[: len(model.item)])
-        scores[0, place] = dot(model.item, model.reduced[size]) + model.radius_scale * radius * np.sqrt(
-            spread
-        )
+        scores[0, place] = dot(model.item, model.reduced[size]) + radius_scale * radius * np.sqrt(spread)
 
 
 @entry_point
@@ -192,7 +190,6 @@ def _cascade_store(config: Config, dimensions: int) -> Store[CascadeArrays]:
     block[:] = prior_block(size, settings.ridge)
     arrays = CascadeArrays(
         ridge=settings.ridge,
-        radius_scale=settings.radius_scale,
         half_life_ms=half_life_ms(config),
         block=block,
         log_det=np.zeros(1),
@@ -237,8 +234,6 @@ class C3ucb(BuiltInPolicy):
 
     def score(self, query: Query) -> tuple[Floats, Floats]:
         scores, context = np.empty((1, len(query.items))), self._context(query.context)
-        if (scale := self.config.policy.c3ucb.radius_scale) != self._model.data.radius_scale:
-            self._model.data = self._model.data._replace(radius_scale=scale)
         _score(
             self._model.pinned,
             self._sources,
@@ -247,6 +242,7 @@ class C3ucb(BuiltInPolicy):
             query.items,
             query.features,
             query.time,
+            self.config.policy.c3ucb.radius_scale,
             scores,
         )
         return scores, ONE_RANKER

@@ -12,7 +12,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from stream_hucb.config import Config
 from stream_hucb.kafka.client import clients, topics
 from stream_hucb.kafka.client.faults import Gap
-from stream_hucb.kafka.client.transactions import Outgoing, Transactions
+from stream_hucb.kafka.client.sending import Outgoing
+from stream_hucb.kafka.client.transactions import Transactions
 from stream_hucb.kafka.client.wire import Encoder
 from stream_hucb.kafka.journal.records import journal_partition, to_records
 from stream_hucb.kafka.journal.snapshot_topic import Place
