@@ -20,6 +20,8 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
+from stream_hucb.kernels.memory import seldom_collecting
+
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Ints = NDArray[np.int32]
@@ -75,12 +77,12 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     )
     # Numba's cache notices a change to this function's file only, not to the kernels that it calls.
     function.__qualname__ += "_" + fingerprint(function)
-    dispatcher, notice = numba.njit(**_OPTIONS)(function), _COMPILING
+    dispatcher, notice = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function), _COMPILING
     try:
         dispatcher.enable_caching()
     except RuntimeError:  # the install and the home folder are both read-only
         notice = _COMPILING_UNCACHED
-    with event.install_listener("numba:compile", _Progress(notice)):
+    with event.install_listener("numba:compile", _Progress(notice)), seldom_collecting():
         return dispatcher.compile(signature)
 
 

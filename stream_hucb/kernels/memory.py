@@ -1,14 +1,29 @@
 """Memory straight from the system, and raw access to bytes for kernels. Nothing here checks bounds."""
 
+import gc
 import mmap
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
+
+@contextmanager
+def seldom_collecting() -> Iterator[None]:
+    """For work that keeps most of the many objects that it makes, so that searching them is wasted time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def pages(size: int) -> mmap.mmap:

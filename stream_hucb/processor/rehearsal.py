@@ -1,9 +1,14 @@
 """A few events that take a blank processor through every kernel of its settings."""
 
+import os
+import subprocess
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
+from numba.core import event
 
 from stream_hucb.config import Config
 from stream_hucb.events import Click, Edge, Event, Impression, Interaction, Node, Request, Tick
@@ -12,12 +17,47 @@ from stream_hucb.policies.base import ANONYMOUS
 from stream_hucb.processor.handler import Handler
 from stream_hucb.processor.state import State
 from stream_hucb.ranking import rules
+from stream_hucb.storage.entries import Interacted, Noticed
 
 
 def warm_up(config: Config) -> None:
     """Compile or load every kernel that these settings need, those of each variant included."""
-    for settings in {each.policy.kind: each for each in (config, *config.variants()) if each}.values():
-        _rehearse(settings.changed({"policy.oracle": None, "experiment": None}))
+    kinds = {each.policy.kind: each for each in (config, *config.variants()) if each}
+    with event.install_listener("numba:compile", helper := _Helper()):
+        try:
+            for settings in kinds.values():
+                _rehearse(settings.changed({"policy.oracle": None, "experiment": None}))
+            windows.warm_up()
+            rules.rehearse()
+        finally:
+            helper.stop()
+
+
+class _Helper(event.Listener):  # type: ignore[misc]
+    """Once anything must be compiled, a second process fills the cache with what all policies share."""
+
+    _process: subprocess.Popen[bytes] | None = None
+
+    def on_start(self, _: object) -> None:
+        if self._process is None and (os.process_cpu_count() or 1) > 1:
+            quiet = subprocess.DEVNULL
+            with suppress(OSError):  # it only saves time
+                command = [sys.executable, "-P", "-c", f"import {__name__} as r; r.compile_shared()"]
+                self._process = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
+
+    def on_end(self, _: object) -> None:
+        pass
+
+    def stop(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+
+
+def compile_shared() -> None:
+    """In the order in which `warm_up` will need them, once it has compiled a decision."""
+    state = State(Config().changed({"policy.kind": "random"}))
+    state.apply([Interacted("a", None, "a", 0, 0, "view", 1, None), Noticed("a", None, 0, ("a",), ())])
     rules.rehearse()
     windows.warm_up()
 
@@ -25,8 +65,8 @@ def warm_up(config: Config) -> None:
 def _rehearse(config: Config) -> None:
     state = State(config)
     handlers = Handler(config, state).by_type
-    for event in _events(config):
-        if (entry := handlers[type(event)](event, None)[1]) is not None:
+    for each in _events(config):
+        if (entry := handlers[type(each)](each, None)[1]) is not None:
             state.apply_one(entry)
     state.model.policy.path_weights(ANONYMOUS)
     # Events would bring this about only after a thousand deletions.
@@ -36,9 +76,6 @@ def _rehearse(config: Config) -> None:
 def _events(config: Config) -> Iterator[Event]:
     features = [1.0] * config.policy.feature_dimensions
     yield Node(node_type="item", node_id="a", timestamp=0, features=features)
-    for path in config.policy.paths:
-        for source, target in pairwise(path.types):
-            yield Edge(source_type=source, source_id="a", target_type=target, target_id="b", timestamp=0)
     for number in range(max(config.catalogue.shortlist, 200) + 1):
         yield Node(node_type="item", node_id=str(number), timestamp=0)
     yield Tick(timestamp=0)
@@ -52,6 +89,10 @@ def _events(config: Config) -> Iterator[Event]:
     yield Request(request_id="2", session_id="s", timestamp=1, related_to=["a"])
     yield Impression(request_id="2", session_id="s", timestamp=1, items=["a"])
     yield Request(request_id="3", user_id="a", session_id="s", timestamp=1)
+    yield Tick(timestamp=10**12)
+    for path in config.policy.paths:
+        for source, target in pairwise(path.types):
+            yield Edge(source_type=source, source_id="a", target_type=target, target_id="b", timestamp=0)
     yield Edge(
         source_type="user", source_id="a", target_type="item", target_id="b", timestamp=2, deleted=True
     )

@@ -1,10 +1,9 @@
 """One pass over a log for any number of policies."""
 
-import gc
 import multiprocessing
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -21,6 +20,7 @@ from stream_hucb.evaluation.replay.learner import Learner
 from stream_hucb.evaluation.replay.results import Mode, Result
 from stream_hucb.evaluation.replay.round_joiner import RoundJoiner
 from stream_hucb.evaluation.replay.steps import JUDGED, LoggedRound
+from stream_hucb.kernels.memory import seldom_collecting
 from stream_hucb.processor import Processor
 from stream_hucb.storage.entries import Restarted
 
@@ -30,7 +30,6 @@ _SHORT_LOG = (
     "feedback.window_seconds, lower it."
 )
 _LEAST_FLOOR = 1e-100
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 Policies = Sequence[tuple[str, Config]]
 
@@ -112,7 +111,7 @@ def _judge(log: Log, config: Config, mode: Mode, uniform: bool, policies: Polici
 def _play(
     events: Iterator[Timed], config: Config, uniform: bool, health: Health, learners: Sequence[Learner]
 ) -> None:
-    with _seldom_collecting():
+    with seldom_collecting():
         for steps in RoundJoiner(config.feedback, uniform, health).steps(events):
             for learner in learners:
                 learner.play(steps)
@@ -125,7 +124,7 @@ def _play(
 def _least_probability(config: Config, uniform: bool, events: Iterator[Timed], health: Health) -> float:
     steps = chain.from_iterable(RoundJoiner(config.feedback, uniform, health).steps(events))
     chances = (logged_probability(step, whole=True) for step in steps if type(step) is LoggedRound)
-    with _seldom_collecting():
+    with seldom_collecting():
         return max(min((chance for chance in chances if chance is not None), default=1.0), _LEAST_FLOOR)
 
 
@@ -140,14 +139,3 @@ def _require_rounds(health: Health) -> None:
     else:
         cause = "it has no impressions, outcomes or rows of shown items"
     raise UserError(f"This log cannot answer, since no round is in it: {cause}")
-
-
-@contextmanager
-def _seldom_collecting() -> Iterator[None]:
-    """The events read ahead are many and hold no cycles: searching them for some is wasted time."""
-    usual = gc.get_threshold()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
