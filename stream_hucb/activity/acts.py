@@ -2,10 +2,19 @@
 
 from stream_hucb.activity.arrays import CLICK, EDGE, HISTORY, KEEPS_ALL, VIEW, WINDOW_MS, ActivityArrays
 from stream_hucb.activity.exclusions import is_rejection
-from stream_hucb.activity.links import link_act
+from stream_hucb.activity.links import STEPS, link_act
 from stream_hucb.activity.statistics import ACTING, ACTS, ORGANIC, count, organic_share, say
 from stream_hucb.kernels.jit import entry_point, inlined, kernel
-from stream_hucb.kernels.lists import append, clear, copy_entry, extent, find_last, is_low, remove
+from stream_hucb.kernels.lists import (
+    append,
+    clear,
+    copy_entry,
+    extent,
+    fetch_ahead,
+    find_last,
+    is_low,
+    remove,
+)
 
 # Beyond `graph.history`, a history keeps this many acts for the sake of exclusions.
 MOST_LASTING = 10_000
@@ -187,6 +196,10 @@ def record(
     """
     acts, earlier, met = activity.acts, 0, False
     start, end = extent(acts, visitor)
+    fetch_ahead(activity.visits, item)
+    fetch_ahead(activity.links, item)
+    for linked in acts.keys[max(start, end - STEPS) : end]:
+        fetch_ahead(activity.links, linked)
     for index in range(end - 1, start - 1, -1):
         if acts.keys[index] == item:
             earlier, met = earlier + (acts.records[index]["value"] >= 0), True

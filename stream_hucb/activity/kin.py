@@ -8,9 +8,8 @@ import numpy as np
 from stream_hucb.activity.arrays import KIN_VOTES, LENGTH, RELATED, ActivityArrays
 from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import kernel
-from stream_hucb.kernels.lists import extent, find_last
+from stream_hucb.kernels.lists import extent, fetch_ahead, find_last
 from stream_hucb.kernels.selection import keep_best
-from stream_hucb.kernels.vectors import prefetch
 
 KIN, REACH = 40, 15
 MOST_KIN_VOTES = KIN * (2 * REACH + 1)
@@ -21,7 +20,10 @@ _STEP_BACK = 0.8
 @kernel
 def _meet_others(activity: ActivityArrays, visitor: int) -> int:
     trail, visits, met, weight = activity.trail, activity.visits, 0, 1.0
-    for step in range(min(trail.sizes[RELATED] or trail.sizes[LENGTH], _ITEMS)):
+    steps = min(trail.sizes[RELATED] or trail.sizes[LENGTH], _ITEMS)
+    for item in trail.items[:steps]:
+        fetch_ahead(visits, item)
+    for step in range(steps):
         item = trail.items[step]
         if step and trail.times[step] != trail.times[step - 1]:
             weight *= _STEP_BACK
@@ -54,7 +56,7 @@ def poll_kin(activity: ActivityArrays, visitor: int) -> int:
     met, votes = _meet_others(activity, visitor), 0
     kin = keep_best(trail.met[:met], trail.ranks[:met], KIN)
     for other in trail.met[:kin]:
-        prefetch(acts.keys[at(extent(acts, other)[0]) :])
+        fetch_ahead(acts, other)
     for place in range(kin):
         other = trail.met[place]
         start, end = extent(acts, other)

@@ -12,6 +12,7 @@ import numpy as np
 from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import Flags, Ints, Longs, Records, inlined, kernel
 from stream_hucb.kernels.store import Store
+from stream_hucb.kernels.vectors import prefetch
 
 _START, _END, _BLOCK, _SIZE = range(4)
 _SMALLEST_CLASS = 2
@@ -32,6 +33,15 @@ class ListArrays(NamedTuple):
 def extent(lists: ListArrays, owner: int) -> tuple[int, int]:
     """Where the owner's entries start and end."""
     return int(lists.heads[at(owner), _START]), int(lists.heads[at(owner), _END])
+
+
+@inlined
+def fetch_ahead(lists: ListArrays, owner: int) -> None:
+    """Ask memory for both ends of the list, so that the waits for several lists overlap."""
+    start, end = extent(lists, owner)
+    for index in (at(start), at(max(start, end - 1))):
+        prefetch(lists.keys[index:])
+        prefetch(lists.records[index:])
 
 
 @inlined

@@ -151,19 +151,26 @@ class Fused(BuiltInPolicy):
             )
 
     def foresee(self, user: int, item: int, key: int, shortlist: Callable[[], Query] | None) -> None:
-        store, lessons, counts = self._vectors, self._sequel_lessons, self.activity.statistics.data.counts
-        chance = 1.0 if lessons < _ALL_TEACH else max((_ALL_TEACH / lessons) ** 2, _LEAST_CHANCE)
-        if thorough := shortlist is not None and key % _KEYS < _KEYS * chance:
-            query = shortlist()
-            # An item that is known only through this very act could not have been foreseen.
-            if counts[item, AUDIENCE] or 0 < counts[item, BORN_AT] < query.time - _MOMENT_MS:
-                self._sequel_lessons += 1
-                self._gather(query)
-                network.learn_next(self._learner.sequel, self._work, self._model.priors, item)
-        vectors.make_room(store, len(self.graph.items))
-        vectors.learn_act(store.pinned, self.activity.arrays, user, item, key, thorough)
+        thorough = shortlist is not None and self._learn_sequel(item, key, shortlist)
+        if self._vectors.rows["acts"] < vectors.REMEMBERED:
+            vectors.make_room(self._vectors, len(self.graph.items))
+        vectors.learn_act(self._vectors.pinned, self.activity.arrays, user, item, key, thorough)
         if self._paths:
             learner.credit(self._known, item, 1.0)
+
+    def _learn_sequel(self, item: int, key: int, shortlist: Callable[[], Query]) -> bool:
+        """Returns whether the act is among those that teach."""
+        lessons, counts = self._sequel_lessons, self.activity.statistics.data.counts
+        chance = 1.0 if lessons < _ALL_TEACH else max((_ALL_TEACH / lessons) ** 2, _LEAST_CHANCE)
+        if key % _KEYS >= _KEYS * chance:
+            return False
+        query = shortlist()
+        # An item that is known only through this very act could not have been foreseen.
+        if counts[item, AUDIENCE] or 0 < counts[item, BORN_AT] < query.time - _MOMENT_MS:
+            self._sequel_lessons += 1
+            self._gather(query)
+            network.learn_next(self._learner.sequel, self._work, self._model.priors, item)
+        return True
 
     def _forget(self, time: int) -> None:
         keep = share_to_keep(time - self._forgot_at, self._half_life_ms)
@@ -199,6 +206,8 @@ class Fused(BuiltInPolicy):
             self._attributes.fit("items", items)
             self._effects.fit("items", items)
             self._effects.fit("nodes", nodes)
+        if self._vectors.rows["acts"]:
+            self._vectors.fit("items", items)
 
     def item_changed(self, item: int) -> None:
         if self._paths:

@@ -25,7 +25,7 @@ _RIVALS, _REPLAYS = 16, 3
 _RATE, _FIRST_SCALE = 0.05, 0.1
 _FIRST_SQUARES = 0.1
 # Rivals are drawn from this many latest acts, and replays from the visitors of this many.
-_NEARBY, _REMEMBERED = 8192, 1 << 17
+_NEARBY, REMEMBERED = 8192, 1 << 17
 
 
 class VectorArrays(NamedTuple):
@@ -65,7 +65,7 @@ def vector_store() -> Store[VectorArrays]:
 def make_room(store: Store[VectorArrays], items: int) -> None:
     """For one more act. Tables grow only once there are interactions to learn from."""
     store.fit("items", items)
-    store.fit("acts", min(store.data.acts.item(0) + 1, _REMEMBERED))
+    store.fit("acts", min(store.data.acts.item(0) + 1, REMEMBERED))
 
 
 @inlined
@@ -79,6 +79,15 @@ def sum_history(vectors: VectorArrays, model: int, count: int) -> None:
     for step in range(count):
         vectors.shares[step] *= scale
     mix(vectors.history[model], vectors.inputs[:, model], vectors.members[:count], vectors.shares)
+
+
+@inlined
+def fetch_ahead(vectors: VectorArrays, table: Singles, items: Ints) -> None:
+    for item in items:
+        if 0 <= item < len(table):
+            prefetch(vectors.squares[at(item)])
+            for line in range(0, MODELS * SIZE, SIZE // 2):
+                prefetch(table[at(item), line // SIZE, line % SIZE :])
 
 
 @inlined
@@ -101,15 +110,14 @@ def _teach(vectors: VectorArrays, activity: ActivityArrays, start: int, end: int
     item = acts.keys[end]
     if not count or acts.records[end]["value"] < 0:
         return
-    _meet(vectors, item, key)
-    for member in vectors.members[:count]:
-        _meet(vectors, member, key)
     chosen[0] = item
     for rival in range(1, len(chosen)):
         chosen[rival] = vectors.nearby[scramble(key, rival) % min(vectors.acts[0], _NEARBY)]
-        for model in range(MODELS):
-            prefetch(vectors.outputs[at(chosen[rival]), model])
-            prefetch(vectors.outputs[at(chosen[rival]), model, SIZE // 2 :])
+    fetch_ahead(vectors, vectors.inputs, vectors.members[:count])
+    fetch_ahead(vectors, vectors.outputs, chosen)
+    _meet(vectors, item, key)
+    for member in vectors.members[:count]:
+        _meet(vectors, member, key)
     for model in range(MODELS):
         history, seen, total = vectors.history[model], min(count, STEPS[model]), np.float32(0)
         sum_history(vectors, model, seen)
@@ -160,14 +168,14 @@ def learn_act(
 ) -> None:
     """The visitor's next act, which is not yet in their history, is on this item."""
     learned = vectors.acts[0]
-    vectors.nearby[learned % _NEARBY], vectors.visitors[learned % _REMEMBERED] = item, visitor
+    vectors.nearby[learned % _NEARBY], vectors.visitors[learned % REMEMBERED] = item, visitor
     vectors.acts[0] += 1
     start, end = extent(activity.acts, visitor)
     for replay in range(1 + _REPLAYS * replays):
         index = end - 1
         if replay:
             key = scramble(key, 0)
-            other = vectors.visitors[key % min(learned + 1, _REMEMBERED)]
+            other = vectors.visitors[key % min(learned + 1, REMEMBERED)]
             start, end = extent(activity.acts, other) if other >= 0 else (0, 0)
             index = start + 1 + scramble(key, -1) % max(end - start - 1, 1)
         if end - start > 1:

@@ -128,9 +128,9 @@ def fit_places(store: Store[Workspace], places: int) -> None:
 
 
 def fit_attributes(store: Store[Workspace], count: int) -> None:
-    before = store.rows["attributes"]
-    store.fit("attributes", count)
-    store.data.mark_rows[before:count] = np.arange(before, count) % SPARE_ROWS
+    if count > (before := store.rows["attributes"]):
+        store.fit("attributes", count)
+        store.data.mark_rows[before:count] = np.arange(before, count) % SPARE_ROWS
 
 
 @view

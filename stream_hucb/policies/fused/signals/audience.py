@@ -5,7 +5,7 @@ import numpy as np
 from stream_hucb.activity.arrays import LENGTH
 from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import entry_point
-from stream_hucb.kernels.lists import extent
+from stream_hucb.kernels.lists import extent, fetch_ahead
 from stream_hucb.policies.fused.columns import Column, Places, Signal
 from stream_hucb.policies.fused.workspace import Known, Workspace, in_question, visitor
 
@@ -17,6 +17,9 @@ _ITEMS, _VISITS = 64, 64
 def fill(known: Known, work: Workspace, column: Places) -> None:
     activity, marks, total, count = known.activity, work.visitor_marks, np.float32(0), 0
     trail, visits, met = activity.trail, activity.visits, work.visitors_met
+    for item in in_question(work):
+        if item >= 0:
+            fetch_ahead(visits, item)
     for step in range(min(trail.sizes[LENGTH], _ITEMS)):
         start, end = extent(visits, trail.items[step])
         weight = trail.weights[step] / np.sqrt(np.float32(max(end - start, 1))) + np.float32(1e-20)

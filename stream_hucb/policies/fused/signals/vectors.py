@@ -2,9 +2,9 @@
 
 from stream_hucb.activity.arrays import LENGTH
 from stream_hucb.kernels.jit import entry_point
-from stream_hucb.kernels.vectors import dot, prefetch
+from stream_hucb.kernels.vectors import dot
 from stream_hucb.policies.fused.columns import Column, Places, Signal
-from stream_hucb.policies.fused.vectors import MODELS, SIZE, STEPS, sum_history
+from stream_hucb.policies.fused.vectors import MODELS, STEPS, fetch_ahead, sum_history
 from stream_hucb.policies.fused.workspace import Known, Workspace, in_question
 
 COLUMNS = {"fits_recent": Column(), "fits_history": Column()}
@@ -19,9 +19,8 @@ def fill(known: Known, work: Workspace, column: Places) -> None:
         count += int(item < rows and vectors.squares[item, 0, 0] > 0)
     if not count:
         return
-    for item in in_question(work):
-        for line in range(0, MODELS * SIZE if 0 <= item < rows else 0, SIZE // 2):
-            prefetch(vectors.outputs[item, line // SIZE, line % SIZE :])
+    fetch_ahead(vectors, vectors.inputs, vectors.members[:count])
+    fetch_ahead(vectors, vectors.outputs, in_question(work))
     for model in range(MODELS):
         sum_history(vectors, model, min(count, STEPS[model]))
         for place, item in enumerate(in_question(work)):
