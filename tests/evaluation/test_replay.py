@@ -66,6 +66,31 @@ def test_verdicts_in_one_pass_are_those_of_separate_passes(tmp_path):
     assert together[1]["estimates"]["ips"]["low"] < 0.3 < together[1]["estimates"]["ips"]["high"] < 0.4
 
 
+def test_undated_edges_that_were_made_from_the_clicks_are_refused(tmp_path):
+    rounds = list(rows(200))
+    events = [event for row in rounds for event in one_round(*row, user=f"u{row[0]}")]
+    log, edges = write(tmp_path / "log", events), tmp_path / "edges.csv"
+
+    def write_edges(chosen):
+        edges.write_text("user_id,item_id\n" + "".join(f"u{n},{item}\n" for n, item, _, _ in chosen))
+
+    write_edges(row for row in rounds if row[-1])
+    with pytest.raises(UserError, match="foretell this log's clicks"):
+        judge(log, graphs=[edges])
+    write_edges(rounds[::3])
+    assert judge(log, graphs=[edges])["policies"][0]["rounds"] == 200
+
+
+def test_the_rows_of_one_moments_slates_may_be_mixed(tmp_path):
+    slots = [(slate, item, int(item == "b")) for slate in range(4) for item in "ab"]
+    results = []
+    for order in (slots, slots[::2] + slots[1::2]):
+        lines = "".join(f"r{slate},u{slate},{item},{click},0.5,{START}\n" for slate, item, click in order)
+        (table := tmp_path / "log.csv").write_text(f"request,user,item,click,probability,timestamp\n{lines}")
+        results.append(estimates(table))
+    assert results[0] == results[1]
+
+
 def test_a_second_process_changes_nothing(tmp_path):
     log = Log([write(tmp_path / "log", events_of(rows(50)))])
     policies = {kind: CONFIG.changed({"policy.kind": kind}) for kind in ("popularity", "random")}

@@ -112,12 +112,12 @@ def _slates(table: Table, context: dict[str, int]) -> pl.DataFrame:
     rows = rows.with_columns(request_id=key).with_columns(
         is_new=pl.struct(slot).is_first_distinct(), round=request.is_first_distinct().cum_sum().cast(pl.Int64)
     )
-    rows = rows.with_columns(order=pl.col("is_new").cum_sum().over(request))
+    rows = rows.with_columns(
+        pl.col("round").first().over(request), order=pl.col("is_new").cum_sum().over(request)
+    )
     rows = rows.with_columns(
         position=pl.coalesce("position", pl.col("order").first().over(slot)),
-        timestamp=pl.coalesce(
-            "timestamp", pl.col("round").first().over(request) * MILLISECONDS_PER_UNTIMED_ROW + UNTIMED_START
-        ),
+        timestamp=pl.coalesce("timestamp", pl.col("round") * MILLISECONDS_PER_UNTIMED_ROW + UNTIMED_START),
     ).filter(table.is_good())
     # A join with clicks repeats a row, perhaps with the click on the repeat alone.
     largest = pl.when(reward.max() > 0).then(reward.max()).otherwise(reward.min())
@@ -127,7 +127,8 @@ def _slates(table: Table, context: dict[str, int]) -> pl.DataFrame:
     slots = slots.with_columns(
         first=request.is_first_distinct(), slots=pl.col("position").max().over(request)
     )
-    return slots.sort("timestamp", maintain_order=True)
+    # Clicks count at once, so a moment's slates must follow one another, however their rows were mixed.
+    return slots.sort("timestamp", "round", maintain_order=True)
 
 
 def _positions(table: Table) -> pl.Series:

@@ -13,6 +13,7 @@ from stream_hucb.config.core import FeedbackSettings
 from stream_hucb.evaluation.logs.health import Health
 from stream_hucb.evaluation.logs.ordering import Timed
 from stream_hucb.evaluation.logs.ticks import ticked
+from stream_hucb.evaluation.replay.hindsight import Hindsight
 from stream_hucb.evaluation.replay.journal_order import JournalOrder
 from stream_hucb.evaluation.replay.steps import Closing, LoggedRound, Notice, Passed, Step, parts_of
 from stream_hucb.events import (
@@ -50,7 +51,7 @@ class RoundJoiner:
         self._rounds: dict[str, LoggedRound] = {}
         self._with_outcomes: deque[LoggedRound] = deque()
         self._has_impressions = self._has_outcomes = False
-        self._journal = JournalOrder()
+        self._journal, self.hindsight = JournalOrder(), Hindsight()
         self._held: deque[Step] = deque()
         self._ready: list[Step] = []
         self._takers: dict[type, Callable[[Any, int], None]] = {
@@ -101,6 +102,8 @@ class RoundJoiner:
 
     def _pass(self, event: Node | Edge | Interaction, at: int) -> None:
         self._health.counts["interactions" if type(event) is Interaction else "edges"] += 1
+        if type(event) is Edge and not event.timestamp:
+            self.hindsight.note_edge(event)
         self._hold(Passed(event, None if self._position is None else at), self._position)
 
     def _tick(self, tick: Tick, time: int) -> None:
@@ -138,6 +141,8 @@ class RoundJoiner:
             counts[found.complete(slate, self._uniform)] += 1
             if found.request is not None and found.request.candidates is None:
                 counts["no_candidates"] += 1
+            if found.request is not None and self.hindsight.pairs:
+                self.hindsight.note_slate(found.request.user_id, slate)
             if any(slate.rewards):
                 counts["joined"] += len(slate.rewards) - slate.rewards.count(0.0)
         counts["rounds"] += len(closed)

@@ -96,7 +96,7 @@ def _judge(log: Log, config: Config, mode: Mode, uniform: bool, policies: Polici
     def judge_all(events: Iterator[Timed], health: Health) -> Result:
         # Every processor rejects the same events, so the first one's word is enough.
         judges = [Judge(own, Health() if n else health, floor) for n, (_, own) in enumerate(policies)]
-        _play(events, config, uniform, health, judges)
+        _play(events, config, uniform, health, judges).hindsight.refuse()
         _require_rounds(health)
         if 2 * health.counts["open_at_end"] > health.counts["rounds"]:
             health.note(_SHORT_LOG.format(datetime.fromtimestamp(judges[0].asked_at / 1000, UTC)))
@@ -110,15 +110,17 @@ def _judge(log: Log, config: Config, mode: Mode, uniform: bool, policies: Polici
 
 def _play(
     events: Iterator[Timed], config: Config, uniform: bool, health: Health, learners: Sequence[Learner]
-) -> None:
+) -> RoundJoiner:
+    joiner = RoundJoiner(config.feedback, uniform, health)
     with seldom_collecting():
-        for steps in RoundJoiner(config.feedback, uniform, health).steps(events):
+        for steps in joiner.steps(events):
             for learner in learners:
                 learner.play(steps)
     for learner in learners:
         learner.finish()
     for kind, count in learners[0].processor.unused_edges.items():
         health.note(f"No meta-path uses the {count:,} {kind} edges.")
+    return joiner
 
 
 def _least_probability(config: Config, uniform: bool, events: Iterator[Timed], health: Health) -> float:

@@ -3,7 +3,7 @@
 import { Chart } from "./chart.js";
 import { brief, byId, change, html, interval, moment, seriesClass, show, whole } from "./elements.js";
 
-const chart = new Chart(byId("lift-chart"), { format: change, empty: "The lift shows once each variant has users." });
+const chart = new Chart(byId("lift-chart"), { format: change, empty: "The lift shows once each variant has enough users." });
 
 export function showExperiment(status) {
   const experiment = status.experiment ?? status.last_experiment;
@@ -21,9 +21,12 @@ export function showExperiment(status) {
   chart.set(variants.slice(1).map(({ name }, place) => ({
     name,
     tone: seriesClass(place),
-    points: timeline.map(({ time, variants }) => ({ time, ...variants[place + 1].lift })),
+    points: timeline.map(({ time, variants }) => ({ time, ...settled(variants[place + 1].lift) })),
   })));
 }
+
+// Before it has an interval, a lift is noise.
+const settled = lift => (lift.low == null && lift.high == null ? { ...lift, value: null } : lift);
 
 function verdictOf({ split_is_off, variants }) {
   const has = verdict => variants.some(each => each.verdict === verdict);
@@ -41,5 +44,5 @@ function row({ name, policy, users, started_cold, mean, lift }, place) {
       html("small", {}, policy, started_cold && ", started cold")),
     html("td", {}, whole(users)),
     estimate(mean, brief),
-    lift ? estimate(lift, change) : html("td", { class: "muted" }, "control"));
+    lift ? estimate(settled(lift), change) : html("td", { class: "muted" }, "control"));
 }
