@@ -160,6 +160,11 @@ class Activity:
         start, end = extent(own, visitor)
         return int(own.records["time"][end - 1]) if end > start else -1
 
+    def has_act(self, visitor: int, key: int) -> bool:
+        own = self.lists["acts"].data
+        records = own.records[slice(*extent(own, visitor))]
+        return key in records["key"] or key in records["twin"]
+
     def recognise(
         self, visitor: int, item: int, time: int, kind: int, value: float, key: int, named: bool
     ) -> int:

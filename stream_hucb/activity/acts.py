@@ -19,6 +19,7 @@ from stream_hucb.kernels.lists import (
 # Beyond `graph.history`, a history keeps this many acts for the sake of exclusions.
 MOST_LASTING = 10_000
 MOST_VISITS = 112
+_MOST_ACTS_AN_HOUR = 200
 # What an act is to a history: one that it has, the other half of one, a new one, or a new one that also
 # tells what came next.
 KNOWN, MERGED, NEW, TELLING = range(4)
@@ -177,6 +178,17 @@ def _find_dislike(activity: ActivityArrays, visitor: int, item: int, key: int) -
             act["kind"] = VIEW
 
 
+@inlined
+def _share_for_pace(activity: ActivityArrays, visitor: int, kind: int) -> float:
+    """A crawler's repeats leave its history before they are seen. So only so many acts an hour count."""
+    start, end = extent(activity.acts, visitor)
+    if end - start <= activity.limits[HISTORY] or kind == EDGE:
+        return 1.0
+    records = activity.acts.records
+    hours = (records[end - 1]["time"] - records[end - 1 - activity.limits[HISTORY]]["time"]) / 3_600_000
+    return float(min(max(hours * _MOST_ACTS_AN_HOUR, 1) / activity.limits[HISTORY], 1.0))
+
+
 @entry_point
 def record(
     activity: ActivityArrays,
@@ -216,6 +228,7 @@ def record(
         _visit(activity, item, visitor)
         if counts_at >= 0 and not (kind == EDGE and earlier):
             weight = say(activity.items, ACTING, visitor, item, earlier + 1)
+            weight *= _share_for_pace(activity, visitor, kind)
             count(activity.items, item, ACTS, weight, counts_at)
             link_act(activity, visitor, index, weight)
             activity.items.overall[ORGANIC] += kind != CLICK

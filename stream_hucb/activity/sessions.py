@@ -53,8 +53,11 @@ class Sessions:
     def log_in(self, user_id: str, user: int, session_id: str, timestamp: int, now: int) -> None:
         """The session's history becomes the user's, and the session is empty again."""
         if session_id in self._seen_at and (session := self._users.find(session_name(session_id))) >= 0:
-            self._activity.move(session, user)
-            self._drop_row(session)
+            # A login that comes again must not take what the next person has done since.
+            is_retry = 0 < timestamp <= self._users_of.get(session_id, {}).get(user_id, 0)
+            if not (is_retry and self._activity.last_acted(session) > timestamp):
+                self._activity.move(session, user)
+                self._drop_row(session)
         self._touch(session_id, now)
         users = self._users_of.setdefault(session_id, {})
         users[user_id] = max(timestamp, users.get(user_id, 0))
@@ -69,6 +72,11 @@ class Sessions:
         users = self._users_of.get(session_id) if session_id is not None and timestamp else None
         later = [(time, user_id) for user_id, time in users.items() if time > timestamp] if users else None
         return min(later)[1] if later else None
+
+    def has_moved(self, session_id: str | None, key: int) -> bool:
+        """Whether a login has given the act with this key to a user."""
+        rows = map(self._users.find, self._users_of.get(session_id or "", ()))
+        return any(row >= 0 and self._activity.has_act(row, key) for row in rows)
 
     def _part(self, user_id: str, session_id: str) -> None:
         self._sessions_of[user_id].remove(session_id)

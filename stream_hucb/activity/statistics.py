@@ -42,6 +42,7 @@ LEADERS, NEWEST = 256, 64
 
 # What `say` is asked about.
 ACTING, SEEING, TEACHING = range(3)
+_COUNTED_IN = (AUDIENCE, SHOWS + SPANS - 1, TAUGHT)
 _PEERS = 31
 _PRIOR_SHOWS = 2.0
 _FREE_REPEATS = 1.5
@@ -156,7 +157,8 @@ def say(items: ItemArrays, about: int, visitor: int, item: int, repeats: float) 
     """How much the `repeats`th time that one visitor meets one item counts toward anything shared.
 
     It counts in full as long as other visitors repeat themselves as much, and then by the inverse square, so
-    that all of one visitor's repeats add up to a few.
+    that all of one visitor's repeats add up to a few. Others repeat themselves on favourites, which gives no
+    one the right to do so on an item that few have met: there, a visitor gets a small share of its count.
     """
     peer = (visitor if visitor >= 0 else item + int(items.overall[TAUGHT])) % _PEERS
     items.repeats[about, peer], items.peers[about, peer] = np.log(repeats) if repeats > 1 else 0.0, 1
@@ -165,7 +167,9 @@ def say(items: ItemArrays, about: int, visitor: int, item: int, repeats: float) 
     total = peers = 0.0
     for other in range(_PEERS):
         total, peers = total + items.repeats[about, other], peers + items.peers[about, other]
-    return float(min(_FREE_REPEATS * np.exp(total / peers) / repeats, 1.0) ** 2)
+    so_far = items.counts[item, _COUNTED_IN[about]]
+    free = min(_FREE_REPEATS * np.exp(total / peers), _FREE_REPEATS + 2 * so_far / peers)
+    return float(min(free / repeats, 1.0) ** 2)
 
 
 @inlined

@@ -37,13 +37,13 @@ def retained_past(config_file: Path | None, data: Path | None, since_upgrade: bo
     if data:
         from stream_hucb.local import history as local
 
-        yield local.History(data, load_config(config_file) if config_file else None)
+        yield local.FolderHistory(data, load_config(config_file) if config_file else None)
         return
     from stream_hucb.kafka.client.clients import plain_errors
-    from stream_hucb.kafka.journal.history import History
+    from stream_hucb.kafka.journal.history import TopicHistory
 
     with plain_errors():
-        history = History(load_config(config_file))
+        history = TopicHistory(load_config(config_file))
         if since_upgrade:
             history.skip_earlier_release()
         yield history

@@ -16,14 +16,14 @@ from typing import IO, Annotated, Any, Literal, Union, get_args, get_origin
 import fastavro
 
 from stream_hucb.events.avro_reading import read_record
-from stream_hucb.events.models import ADDED_FIELDS, MODELS, Model
+from stream_hucb.events.models import ADDED_FIELDS, MODELS, Message
 
 __all__ = ["MODELS", "SCHEMAS", "decode", "encode", "own_schema", "write_container"]
 
 _PRIMITIVES = {NoneType: "null", bool: "boolean", int: "long", float: "double", str: "string"}
 
 
-def schema_of(model: type[Model]) -> dict[str, Any]:
+def schema_of(model: type[Message]) -> dict[str, Any]:
     fields = []
     for name, field in model.model_fields.items():
         fields.append({"name": name, "type": _avro_type(field.annotation)})
@@ -74,7 +74,7 @@ def _in_two_parts(name: str) -> tuple[Any, Any, bytes]:
 _PARTS = {id(_PARSED[name]): _in_two_parts(name) for name in ADDED_FIELDS}
 
 
-def encode(model: Model) -> bytes:
+def encode(model: Message) -> bytes:
     """One bare record."""
     fields = model.__dict__
     buffer = BytesIO()
@@ -101,7 +101,7 @@ def decode(data: bytes, schema: Any) -> Any:
     return record
 
 
-def write_container(file: IO[bytes], models: Iterable[Model]) -> None:
+def write_container(file: IO[bytes], models: Iterable[Message]) -> None:
     """A container file that may hold any mix of events."""
     records: Iterator[Any] = ((f"stream_hucb.{type(each).__name__}", each.__dict__) for each in models)
     fastavro.writer(file, list(SCHEMAS.values()), records, codec="deflate")

@@ -24,11 +24,11 @@ from stream_hucb.events.fields import (
 )
 
 
-class Model(BaseModel):
+class Message(BaseModel):
     model_config = ConfigDict(frozen=True, extra="ignore", protected_namespaces=())
 
 
-class Node(Model):
+class Node(Message):
     """Adds, changes or deletes a node of the graph."""
 
     type: Literal["node"] = "node"
@@ -40,7 +40,7 @@ class Node(Model):
     properties: Properties | None = None
 
 
-class Edge(Model):
+class Edge(Message):
     """Adds, changes or deletes an edge. It can be walked both ways, and creates its nodes."""
 
     type: Literal["edge"] = "edge"
@@ -53,7 +53,7 @@ class Edge(Model):
     deleted: bool = False
 
 
-class Request(Model):
+class Request(Message):
     """Asks for a slate of k items."""
 
     type: Literal["request"] = "request"
@@ -72,7 +72,7 @@ class Request(Model):
     surface: Id | None = None
 
 
-class Impression(Model):
+class Impression(Message):
     """Says that a slate, or some of its tiles, was shown."""
 
     type: Literal["impression"] = "impression"
@@ -100,7 +100,7 @@ class Impression(Model):
         return self
 
 
-class Click(Model):
+class Click(Message):
     """Rewards one shown item."""
 
     type: Literal["click"] = "click"
@@ -110,7 +110,7 @@ class Click(Model):
     reward: Reward = 1.0
 
 
-class Interaction(Model):
+class Interaction(Message):
     """Says that a user or an anonymous session did something with an item, whether or not we showed it."""
 
     type: Literal["interaction"] = "interaction"
@@ -129,14 +129,14 @@ class Interaction(Model):
         return self
 
 
-class Tick(Model):
+class Tick(Message):
     """Moves the clock of an embedded processor."""
 
     type: Literal["tick"] = "tick"
     timestamp: Timestamp
 
 
-class Decision(Model):
+class Decision(Message):
     """The answer to a request. Each probability is its slot's, given the slots above."""
 
     type: Literal["decision"] = "decision"
@@ -153,7 +153,7 @@ class Decision(Model):
     variant: str | None = None
 
 
-class Outcome(Model):
+class Outcome(Message):
     """A shown slate whose window has closed, with all that is needed to judge the round."""
 
     type: Literal["outcome"] = "outcome"
@@ -175,7 +175,7 @@ class Outcome(Model):
     variant: str | None = None
 
 
-class Rejected(Model):
+class Rejected(Message):
     """An event that changed nothing, and why. `source` is its file and line, or its topic and offset."""
 
     type: Literal["rejected"] = "rejected"
@@ -188,7 +188,7 @@ class Rejected(Model):
 Event = Node | Edge | Request | Impression | Click | Interaction | Tick
 Output = Decision | Outcome | Rejected
 
-MODELS: dict[str, type[Model]] = {
+MODELS: dict[str, type[Message]] = {
     model.model_fields["type"].default: model for model in (*get_args(Event), *get_args(Output))
 }
 # The last fields of these models, which release 0.1 did not have. Records written then lack them.
@@ -204,12 +204,12 @@ _set_fields = BaseModel.__dict__["__dict__"].__set__
 _set_given = BaseModel.__dict__["__pydantic_fields_set__"].__set__
 _set_extra = BaseModel.__dict__["__pydantic_extra__"].__set__
 _set_private = BaseModel.__dict__["__pydantic_private__"].__set__
-_ALL_FIELDS: dict[type[Model], set[str]] = {
-    model: set(model.model_fields) for model in Model.__subclasses__()
+_ALL_FIELDS: dict[type[Message], set[str]] = {
+    model: set(model.model_fields) for model in Message.__subclasses__()
 }
 
 
-def unchecked[M: Model](model: type[M], fields: dict[str, Any]) -> M:
+def unchecked[M: Message](model: type[M], fields: dict[str, Any]) -> M:
     """Build a model from all its fields, known to be valid, in a fraction of `model_construct`'s time."""
     instance = object.__new__(model)
     _set_fields(instance, fields)

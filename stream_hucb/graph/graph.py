@@ -111,6 +111,16 @@ class Graph:
     def is_erased(self, user_id: str | None) -> bool:
         return self.users.index.tombstones > 0 and user_id is not None and self.users.find(user_id) == DELETED
 
+    def was_erased_since(self, user: int, time: int) -> bool:
+        """For a user who may have been added again. The time 0 is that of arrival."""
+        records = self.records[USER]
+        return records.any_erased and 0 < time <= records.erased_at(user)
+
+    def changed_at(self, node_type: str, name: str) -> int:
+        """The timestamp of a living node's latest event, or 0."""
+        nodes = self.nodes.get(node_type)
+        return nodes.store.data.changed_at.item(row) if nodes and (row := nodes.find(name)) >= 0 else 0
+
     def _add(self, node_type: str, name: str, deleted_at: int = -1) -> int:
         nodes = self.nodes[node_type]
         row = nodes.add(name)

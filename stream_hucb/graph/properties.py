@@ -33,6 +33,8 @@ def attribute_ids(value: Value | None) -> list[str]:
 class Properties:
     def __init__(self) -> None:
         self._records: list[bytes] = []
+        # False spares a look at the records.
+        self.any_erased = False
 
     def __len__(self) -> int:
         """No row from this one on has any property."""
@@ -62,6 +64,10 @@ class Properties:
     def refuse_up_to(self, row: int, time: int) -> None:
         """For a node that was erased at this time, and has come back blank."""
         self._write(row, pack({_ERASED: (None, time)}))
+        self.any_erased = True
+
+    def erased_at(self, row: int) -> int:
+        return self.time(row, _ERASED)
 
     def clear(self, row: int) -> None:
         if row < len(self._records):
@@ -76,3 +82,5 @@ class Properties:
 
     def restore(self, state: list[bytes]) -> None:
         self._records = list(state)
+        # That name is the first of its record, after a heading of one or three bytes.
+        self.any_erased = any(pack(_ERASED) in packed[1:4] for packed in state)

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 JOURNAL = "journal.sqlite"
 
 
-class History:
+class FolderHistory:
     """It only reads, so `serve` may be running. `config` is a settings file's; None takes the folder's own.
 
     `processor` is the oldest state that is kept or, without `oldest`, the newest snapshot's.
@@ -59,7 +59,7 @@ class History:
 
 def present_state(folder: Path, config: Config | None = None) -> Processor:
     """The model with all that the folder's journal holds."""
-    history = History(folder, config, oldest=False)
+    history = FolderHistory(folder, config, oldest=False)
     for entries in batched(history.entries(), 1000, strict=False):
         history.processor.apply(entries)
     return history.processor

@@ -23,7 +23,14 @@ def interact(model: Model, act: Interacted) -> bool:
         return False
     key = text_key(act.event_id or f"{act.item_id} {act.kind} {act.value} {act.timestamp}", 0)
     kind, named = model.activity.kinds.number(act.kind), act.event_id is not None
+    if named and act.user_id is None and model.sessions.has_moved(act.session_id, _short(key)):
+        return False
     return _add(model, visitor, item, act.timestamp, act.at, kind, act.value, key, named, hasty=act.hasty)
+
+
+def _short(key: int) -> int:
+    """As a history stores it."""
+    return key & 0xFFFFFFFF or 1
 
 
 def _visitor_of(model: Model, entry: Interacted | Noticed) -> int:
@@ -102,7 +109,7 @@ def _add(
     """Unless it `counts`, the act is for the visitor's history alone."""
     activity, graph = model.activity, model.graph
     deleted_at = graph.edge_deleted_at(visitor, item)
-    if timestamp <= deleted_at and kind != EDGE:
+    if (timestamp <= deleted_at and kind != EDGE) or graph.was_erased_since(visitor, timestamp):
         return False
     # Liking and unliking an item over and over must not make it popular.
     counts = counts and deleted_at < 0 and item not in graph.items.kept
@@ -112,7 +119,7 @@ def _add(
         timestamp = present
     elif 0 <= present < timestamp - FURTHEST_AHEAD_MS:
         timestamp = max(present, activity.last_acted(visitor) + 1)
-    time, short_key = min(timestamp, present) if present >= 0 else timestamp, key & 0xFFFFFFFF or 1
+    time, short_key = min(timestamp, present) if present >= 0 else timestamp, _short(key)
     verdict = activity.recognise(visitor, item, timestamp, kind, value, short_key, named)
     if verdict <= acts.MERGED:
         return verdict == acts.MERGED

@@ -9,6 +9,7 @@ from stream_hucb.events import (
     Click,
     Decision,
     Edge,
+    Event,
     Impression,
     Interaction,
     Node,
@@ -41,7 +42,9 @@ _FURTHEST_BACK_MS = 30 * 86_400_000
 _TOO_LARGE = (
     f"candidates, exclude, context and item_features take more than {MAX_DETAILS_BYTES} bytes together"
 )
-_RESERVED = "begins with a NUL character and the word session, as only the names of sessions do"
+# The latest change of a node or an edge wins, so one from the far future would stand for good.
+_FURTHEST_AHEAD_MS, _PRESENT_MS = 180 * 86_400_000, 60_000
+_FAR_AHEAD = "timestamp: is over 180 days ahead"
 
 
 class Handler:
@@ -69,7 +72,7 @@ class Handler:
     def check(self, request: Request) -> Rejected | None:
         """Why the request gets no decision, if it gets none."""
         if request.user_id is not None and is_session_name(request.user_id):
-            return reject("invalid", f"user_id: {_RESERVED}", request)
+            return _reserved("user_id", request)
         for item, features in (request.item_features or {}).items():
             if fault := self._wrong_length(f"item_features.{item}", features):
                 return reject("invalid", fault, request)
@@ -95,7 +98,7 @@ class Handler:
         if not event.items:
             return None, None
         if event.user_id is not None and "\0" in event.user_id and is_session_name(event.user_id):
-            return reject("invalid", f"user_id: {_RESERVED}", event), None
+            return _reserved("user_id", event), None
         shown = Shown.of(event, event.timestamp if now is None else now)
         if event.candidates is not None or event.context:
             shown.details = pack(Details(len(event.items), event.candidates, None, event.context))
@@ -109,7 +112,7 @@ class Handler:
 
     def _interaction(self, act: Interaction, now: int | None) -> Handled:
         if act.user_id is not None and is_session_name(act.user_id):
-            return reject("invalid", f"user_id: {_RESERVED}", act), None
+            return _reserved("user_id", act), None
         if self._state.model.graph.is_erased(act.user_id):
             return reject("erased_user", "user_id: this user was deleted", act), None
         at = act.timestamp if now is None else now
@@ -127,23 +130,34 @@ class Handler:
             ), None
         return None, Ticked(tick.timestamp)
 
-    def _node(self, node: Node, _: int | None) -> Handled:
+    def _node(self, node: Node, now: int | None) -> Handled:
         if node.node_type == USER and is_session_name(node.node_id):
-            return reject("invalid", f"node_id: {_RESERVED}", node), None
+            return _reserved("node_id", node), None
+        if now is not None and node.timestamp > now + _FURTHEST_AHEAD_MS:
+            return reject("invalid", _FAR_AHEAD, node), None
+        time = node.timestamp
+        if node.deleted and time < (
+            changed := self._state.model.graph.changed_at(node.node_type, node.node_id)
+        ):
+            if now is not None and changed > now and abs(time - now) < _PRESENT_MS:
+                time = changed  # a client whose clock is ahead must not keep a node alive
+            elif node.node_type == USER:
+                detail = f"timestamp: the user is not erased, since a node event is dated later ({changed})"
+                return reject("invalid", detail, node), None
         features = (
             node.features if node.features and node.node_type in (USER, ITEM) and not node.deleted else None
         )
         if features and (fault := self._wrong_length("features", features)):
             return reject("invalid", fault, node), None
-        return None, NodeChanged(
-            node.node_type, node.node_id, node.timestamp, features, node.deleted, node.properties
-        )
+        return None, NodeChanged(node.node_type, node.node_id, time, features, node.deleted, node.properties)
 
-    def _edge(self, edge: Edge, _: int | None) -> Handled:
+    def _edge(self, edge: Edge, now: int | None) -> Handled:
+        if now is not None and edge.timestamp > now + _FURTHEST_AHEAD_MS:
+            return reject("invalid", _FAR_AHEAD, edge), None
         if edge.source_type == USER and is_session_name(edge.source_id):
-            return reject("invalid", f"source_id: {_RESERVED}", edge), None
+            return _reserved("source_id", edge), None
         if edge.target_type == USER and is_session_name(edge.target_id):
-            return reject("invalid", f"target_id: {_RESERVED}", edge), None
+            return _reserved("target_id", edge), None
         return None, EdgeChanged(
             edge.source_type,
             edge.source_id,
@@ -153,6 +167,11 @@ class Handler:
             edge.weight,
             edge.deleted,
         )
+
+
+def _reserved(field: str, event: Event) -> Rejected:
+    cause = "begins with a NUL character and the word session, as only the names of sessions do"
+    return reject("invalid", f"{field}: {cause}", event)
 
 
 def repeated(earlier: Decided, request: Request) -> Decision | Rejected:

@@ -13,11 +13,12 @@ from numba.core import event
 from stream_hucb.config import Config
 from stream_hucb.events import Click, Edge, Event, Impression, Interaction, Node, Request, Tick
 from stream_hucb.feedback import windows
+from stream_hucb.graph.graph import Graph
 from stream_hucb.policies.base import ANONYMOUS
 from stream_hucb.processor.handler import Handler
 from stream_hucb.processor.state import State
-from stream_hucb.ranking import rules
-from stream_hucb.storage.entries import Interacted, Noticed
+from stream_hucb.ranking.rules import Rules
+from stream_hucb.storage.entries import Interacted, NodeChanged, Noticed
 
 
 def warm_up(config: Config) -> None:
@@ -28,7 +29,7 @@ def warm_up(config: Config) -> None:
             for settings in kinds.values():
                 _rehearse(settings.changed({"policy.oracle": None, "experiment": None}))
             windows.warm_up()
-            rules.rehearse()
+            rehearse_rules()
         finally:
             helper.stop()
 
@@ -58,7 +59,7 @@ def compile_shared() -> None:
     """In the order in which `warm_up` will need them, once it has compiled a decision."""
     state = State(Config().changed({"policy.kind": "random"}))
     state.apply([Interacted("a", None, "a", 0, 0, "view", 1, None), Noticed("a", None, 0, ("a",), ())])
-    rules.rehearse()
+    rehearse_rules()
     windows.warm_up()
 
 
@@ -71,6 +72,25 @@ def _rehearse(config: Config) -> None:
     state.model.policy.path_weights(ANONYMOUS)
     # Events would bring this about only after a thousand deletions.
     state.model.activity.forget_items(np.zeros(1, np.int32))
+
+
+def rehearse_rules() -> None:
+    """Compile or load every kernel of the graph and of the rules, which no setting alters."""
+    config = Config().changed({"policy.meta_paths": ["user>item>tag>item"]})
+    graph = Graph(config)
+    graph.restore(Graph(config).state())
+    for time, deleted in enumerate((False, True, False)):
+        graph.change_node(NodeChanged("item", "a", time, None, deleted, {"tag": "a"}))
+        graph.similarity.finish()
+    graph.items.find("a")
+    graph.items.find_all(["a"])
+    config = Config().changed({"surfaces": {"any": {"filter": {"tag": "a"}, "at_most": {"tag": 1}}}})
+    rules = Rules(config, graph).of(Request(request_id="1", timestamp=0, surface="any"))
+    assert rules is not None
+    rows = np.zeros(1, np.int32)
+    for time in (10, 11):
+        graph.change_node(NodeChanged("item", "c", time, None, False, {"tag": "a"}))
+        rules.passes(rules.fill(rows, 2))
 
 
 def _events(config: Config) -> Iterator[Event]:

@@ -14,13 +14,11 @@ from stream_hucb.config import Config
 from stream_hucb.config.surfaces import SurfaceSettings
 from stream_hucb.events import Request
 from stream_hucb.graph.graph import Graph
-from stream_hucb.graph.rehearsal import rehearse as rehearse_graph
 from stream_hucb.kernels.jit import Flags, Floats, Ints
-from stream_hucb.ranking.conditions import Conditions, clauses_of
-from stream_hucb.ranking.conditions import Matching as Matching
+from stream_hucb.ranking.conditions import Conditions, Matching, clauses_of
 from stream_hucb.ranking.draw import Caps
 from stream_hucb.ranking.limits import Limits
-from stream_hucb.storage.entries import NodeChanged, pack
+from stream_hucb.storage.entries import pack
 
 # A remembered filter takes five bytes for each item row.
 _MOST_FILTERS, _LEAST_FILTERS, _MOST_FILTER_ROWS = 256, 16, 25_000_000
@@ -149,15 +147,3 @@ class Rules:
         conditions = Conditions(self._graph, [*surface.clauses, *clauses_of(request.filter)])
         rules = remembered[key] = RequestRules(surface, conditions, True)
         return rules
-
-
-def rehearse() -> None:
-    """Compile or load every kernel of the graph and of the rules, so that no request waits for one."""
-    graph = rehearse_graph()
-    config = Config().changed({"surfaces": {"any": {"filter": {"tag": "a"}, "at_most": {"tag": 1}}}})
-    rules = Rules(config, graph).of(Request(request_id="1", timestamp=0, surface="any"))
-    assert rules is not None
-    rows = np.zeros(1, np.int32)
-    for time in (10, 11):
-        graph.change_node(NodeChanged("item", "c", time, None, False, {"tag": "a"}))
-        rules.passes(rules.fill(rows, 2))

@@ -9,7 +9,7 @@ import pytest
 from stream_hucb import Processor
 from stream_hucb.errors import UserError
 from stream_hucb.events import Request, Tick
-from stream_hucb.kafka.journal.history import History
+from stream_hucb.kafka.journal.history import TopicHistory
 from tests.kafka.commands import command, settings_file
 from tests.kafka.deployment import QUICK, Deployment, eventually, now
 
@@ -76,7 +76,7 @@ def test_a_trimmed_journal_is_exported_with_its_graph(broker, prefix, tmp_path):
 
         def trimmed_past_the_edges():
             deployment.send("requests", [{"request_id": now()}])
-            return len(History(deployment.config).processor.graph.items) == 2
+            return len(TopicHistory(deployment.config).processor.graph.items) == 2
 
         worker.until(trimmed_past_the_edges)
         worker.stop()
@@ -87,7 +87,7 @@ def test_a_trimmed_journal_is_exported_with_its_graph(broker, prefix, tmp_path):
             with pytest.raises(UserError, match="neighbours"):
                 command(job, "-c", settings_file(deployment, {"graph.neighbours": 9}))
 
-        reading = History(deployment.config)
+        reading = TopicHistory(deployment.config)
         deployment.empty("journal")
         with pytest.raises(UserError, match="trimmed while being read"):
             list(reading.entries())

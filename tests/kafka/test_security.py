@@ -22,7 +22,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from stream_hucb.errors import UserError
-from stream_hucb.kafka.journal.history import History
+from stream_hucb.kafka.journal.history import TopicHistory
 from tests.kafka.commands import command, settings_file
 from tests.kafka.deployment import QUICK, Deployment, now
 from tests.kafka.mock_registry import MockRegistry
@@ -203,7 +203,7 @@ def test_the_documented_acls_suffice_and_no_secret_is_stored(secured, deployment
 
     def served_saved_and_trimmed():
         deployment.send("requests", [{"request_id": now(), "candidates": ["a"]}])
-        return History(deployment.config).from_snapshot and deployment.values("decisions")
+        return TopicHistory(deployment.config).from_snapshot and deployment.values("decisions")
 
     worker.until(served_saved_and_trimmed)
     worker.stop()

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from stream_hucb.kafka.journal.history import History
+from stream_hucb.kafka.journal.history import TopicHistory
 from stream_hucb.storage.entries import Interacted, NodeChanged, Shown
 from tests.kafka.commands import command, settings_file
 from tests.kafka.deployment import now
@@ -30,7 +30,7 @@ def test_an_interaction_keeps_its_own_time_and_is_read_at_the_workers(deployment
     assert f"1 sent to {deployment.topic('interactions')}" in printed
     started = now()
     deployment.start().reaches("records_total", 3)
-    entries = {type(each): each for each in History(deployment.config).entries()}
+    entries = {type(each): each for each in TopicHistory(deployment.config).entries()}
     act = entries[Interacted]
     assert (act.session_id, act.kind, act.value, act.timestamp) == ("s", "purchase", 9.5, LAST_YEAR)
     assert started < act.at < now()

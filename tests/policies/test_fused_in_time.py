@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from stream_hucb import Config, Processor
+from stream_hucb.activity.statistics import AUDIENCE
 from tests.driver import click, edge, event, impression, node, request, tick
 
 
@@ -42,6 +43,43 @@ def test_one_user_who_clicks_a_poor_item_300_times_steers_nobody_else():
         played.process([tick(seconds)])
         assert "poor" not in top(played, None, k=21)[:10]
     assert top(played, "fan", k=21)[0] == "poor"
+
+
+@pytest.fixture(scope="module")
+def shop_with_regulars():
+    """Their favourites are shown to them again and again. Items 0 to 9 are the good ones."""
+    played, rng = Processor(), np.random.default_rng(1)
+    played.process([node(f"item:{item}") for item in range(100)])
+    for n in range(6000):
+        play(
+            played,
+            n,
+            int(rng.integers(300)),
+            n,
+            lambda item: rng.random() < (0.3 if int(item) < 10 else 0.02),
+            k=3,
+        )
+    return played.snapshot()
+
+
+def strangers_slates(played):
+    return [played.choose(request(f"q{n}", None, k=3)).items for n in range(100)]
+
+
+@pytest.mark.parametrize(("clicks", "reward"), [(300, 1), (1, 100)])
+def test_one_user_steers_nobody_in_a_shop_with_regulars(shop_with_regulars, clicks, reward):
+    played = Processor.restore(shop_with_regulars)
+    for n in range(clicks):
+        teach(played, f"x{n}", "fan", 6000 + n / 1000, "77", reward)
+    played.process([tick(6700)])
+    assert sum("77" in slate for slate in strangers_slates(played)) < 10
+
+
+def test_a_crawler_that_outruns_its_history_counts_for_little():
+    played = Processor()
+    played.process([interaction("crawler", n % 201, n / 10) for n in range(201 * 50)])
+    counts = played.activity.statistics.data.counts
+    assert counts[:201, AUDIENCE].max() < 3
 
 
 @pytest.mark.parametrize(("jackpot", "best"), [(2000, "rare"), (200, "steady")])

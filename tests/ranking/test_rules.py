@@ -240,8 +240,8 @@ def test_a_slip_in_a_surface_is_named(surface, message):
 def test_no_kernel_is_left_to_compile_after_the_rehearsal():
     script = """
 from tests.compiled import kernels
-from stream_hucb.ranking.rules import rehearse
-rehearse()
+from stream_hucb.processor.rehearsal import rehearse_rules
+rehearse_rules()
 packages = "stream_hucb.graph", "stream_hucb.ranking.conditions", "stream_hucb.ranking.limits"
 for name, ready in kernels(*packages).items():
     print(name, ready)

@@ -12,7 +12,7 @@ from itertools import count
 import pytest
 
 from stream_hucb.journal.audit import Audit
-from stream_hucb.local.history import History, present_state
+from stream_hucb.local.history import FolderHistory, present_state
 from stream_hucb.storage.entries import Clicked, Decided, Interacted, Shown
 from tests.serving.served import Served, clicked, item, shown, until
 
@@ -57,7 +57,7 @@ def test_twenty_kills_lose_no_accepted_event_and_no_answered_decision(tmp_path):
         for caller in callers:
             caller.result()
 
-    history = History(server.folder)
+    history = FolderHistory(server.folder)
     entries = list(history.entries())
     decided = [entry for entry in entries if type(entry) is Decided]
     assert answered.items() <= {entry.request_id: entry.items for entry in decided}.items()

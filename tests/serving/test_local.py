@@ -16,7 +16,7 @@ from stream_hucb.errors import UserError
 from stream_hucb.journal.audit import Audit
 from stream_hucb.journal.export import Exporter
 from stream_hucb.local.folder import open_folder
-from stream_hucb.local.history import JOURNAL, History, present_state, reading
+from stream_hucb.local.history import JOURNAL, FolderHistory, present_state, reading
 from stream_hucb.local.journal import create_journal
 from stream_hucb.local.snapshots import Snapshots
 from stream_hucb.storage.entries import NodeChanged
@@ -44,10 +44,10 @@ def test_a_folder_serves_export_and_audit_while_in_use_and_no_second_process(tmp
         assert server.count("late_click") == 1
         assert "in use by another process" in Served(tmp_path).refusal()
 
-        history = History(server.folder)
+        history = FolderHistory(server.folder)
         audit = Audit(history.processor, history.entries)
         assert (list(audit.differences()), audit.counts["same"]) == ([], 20)
-        history = History(server.folder)
+        history = FolderHistory(server.folder)
         lines = [json.loads(line) for line in Exporter(history.processor).lines(history.entries())]
         types = Counter(line["type"] for line in lines)
         assert (types["decision"], types["outcome"], types["rejected"]) == (20, 20, 2)
@@ -103,7 +103,7 @@ def test_old_entries_and_snapshots_are_trimmed_and_leave_no_trace(tmp_path):
         assert server.stop() == 0
         assert len(Snapshots(server.folder).listed()) == 2
         assert b"forget me" not in (server.folder / JOURNAL).read_bytes()
-        assert History(server.folder).from_snapshot
+        assert FolderHistory(server.folder).from_snapshot
         assert server.start().recommend()["items"] == ["kept"]
 
 

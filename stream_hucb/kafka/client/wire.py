@@ -14,7 +14,7 @@ from stream_hucb.events import Event, Rejected, avro, parse_event, reject
 from stream_hucb.events.changes import without_schema
 from stream_hucb.events.fields import MAX_EVENT_BYTES
 from stream_hucb.events.mapping import Mapper
-from stream_hucb.events.models import Model
+from stream_hucb.events.models import Message
 from stream_hucb.events.parsing import load_json, too_large
 from stream_hucb.kafka.client.fetching import Oversized
 from stream_hucb.kafka.client.registry import Registry, RegistryUnavailable
@@ -157,7 +157,7 @@ class Encoder:
             self._frame(self._registry, self._kafka.topic("decisions"), "decision")
             self._frame(self._registry, self._kafka.topic("rejected"), "rejected")
 
-    def encode(self, topic: str, model: Model) -> bytes:
+    def encode(self, topic: str, model: Message) -> bytes:
         if self._json:
             return model.__pydantic_serializer__.to_json(model)
         if self._registry:

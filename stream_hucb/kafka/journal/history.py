@@ -20,7 +20,7 @@ from stream_hucb.storage.snapshot import SnapshotError
 log = logging.getLogger(__name__)
 
 
-class History:
+class TopicHistory:
     """It only reads, and joins no group, so workers do not notice it."""
 
     def __init__(self, config: Config, oldest: bool = True) -> None:
@@ -79,7 +79,7 @@ def present_state(config: Config) -> Processor:
         if not topics.describe(admin, [journal]):
             return _newest_snapshot(config, Gap(f"the journal, {journal}, does not exist"))
     try:
-        history = History(config, oldest=False)
+        history = TopicHistory(config, oldest=False)
         history.catch_up()
     except Trimmed:
         return present_state(config)

@@ -14,7 +14,7 @@ from stream_hucb.kafka.client import clients, creation, topics
 from stream_hucb.kafka.client.faults import discard, within
 from stream_hucb.kafka.client.registry import Registry
 from stream_hucb.kafka.client.wire import Decoder
-from stream_hucb.kafka.journal.history import History
+from stream_hucb.kafka.journal.history import TopicHistory
 from stream_hucb.kafka.journal.records import journal_partition
 from stream_hucb.kafka.tools.diagnosis import CheckResult, Diagnosis
 from stream_hucb.kafka.tools.sampling import sample
@@ -116,7 +116,7 @@ def _stored_state(admin: Any, config: Config, found: dict[str, topics.Topic]) ->
     try:
         creation.check_state_topics(admin, config)
         if topics.high_watermarks(admin, [journal])[journal]:
-            History(config, oldest=False)
+            TopicHistory(config, oldest=False)
             yield CheckResult("ok", f"the model in {journal.topic} can be restored with these settings")
     except UserError as error:
         yield CheckResult("error", str(error))

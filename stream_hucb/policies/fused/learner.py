@@ -44,7 +44,7 @@ from stream_hucb.policies.fused.network import Network, backward, forward, new_n
 from stream_hucb.policies.fused.notes import read_note
 from stream_hucb.policies.fused.rewards import in_own_unit, new_scale, to_target, with_size
 from stream_hucb.policies.fused.workspace import (
-    Known,
+    StateArrays,
     Workspace,
     catalogue_size,
     in_question,
@@ -147,7 +147,7 @@ def _believe(model: LearnerArrays, evidence: Singles) -> tuple[float, float]:
 
 
 @inlined
-def _terms(known: Known, work: Workspace, user: int, context: Terms) -> Terms:
+def _terms(known: StateArrays, work: Workspace, user: int, context: Terms) -> Terms:
     features = known.users.features
     return join_terms(work.terms, context, features[user] if user >= 0 else features[0, :0])
 
@@ -171,7 +171,7 @@ def _believe_all(model: LearnerArrays, work: Workspace, count: int) -> None:
 
 
 @kernel
-def _context_effects(known: Known, terms: Terms, item: int, step: Step) -> tuple[float, float]:
+def _context_effects(known: StateArrays, terms: Terms, item: int, step: Step) -> tuple[float, float]:
     effects = known.effects
     node = identity(item, effects.items[item]) if item >= 0 else -1
     mean, spread = context_effect(known.pairs, effects.priors[CONTEXT], terms, ITEM, node, 1.0, step)
@@ -183,7 +183,7 @@ def _context_effects(known: Known, terms: Terms, item: int, step: Step) -> tuple
 
 
 @inlined
-def _left_to_slates(known: Known) -> float:
+def _left_to_slates(known: StateArrays) -> float:
     """Interactions tell of an item with no need to show it, which leaves less to explore and to explain."""
     return 1 - _TOLD_BY_INTERACTIONS * organic_share(known.activity.items.overall)
 
@@ -209,7 +209,7 @@ def _radius(totals: Floats, user: int, item_count: int) -> float:
 @entry_point
 def score(
     model: LearnerArrays,
-    known: Known,
+    known: StateArrays,
     work: Workspace,
     context: Terms,
     has_sequel: bool,
@@ -249,7 +249,9 @@ def score(
 
 
 @kernel
-def _all_effects(known: Known, work: Workspace, terms: Terms, item: int, step: Step) -> tuple[float, float]:
+def _all_effects(
+    known: StateArrays, work: Workspace, terms: Terms, item: int, step: Step
+) -> tuple[float, float]:
     """Their mean and variance for the item in the first place, as they were before the step."""
     mean, spread = item_effect(known.effects, known.effects.priors[ITEM] * _left_to_slates(known), item, step)
     if work.lengths[0] >= 0:
@@ -288,7 +290,7 @@ def _laplace_step(mean: float, spread: float, target: float, weight: float) -> S
 
 
 @kernel
-def _credit(known: Known, item: int, earned: float) -> None:
+def _credit(known: StateArrays, item: int, earned: float) -> None:
     known.effects.totals[EARNED] += earned
     for path in range(len(known.attributes.relations)):
         nodes, weights, scale, _ = attributes_of(known.attributes, known.edges, known.near, path, item)
@@ -297,7 +299,7 @@ def _credit(known: Known, item: int, earned: float) -> None:
 
 
 @entry_point
-def credit(known: Known, item: int, earned: float) -> None:
+def credit(known: StateArrays, item: int, earned: float) -> None:
     """Count an act for the item's attributes."""
     _credit(known, item, earned)
 
@@ -305,7 +307,7 @@ def credit(known: Known, item: int, earned: float) -> None:
 @entry_point
 def learn(
     model: LearnerArrays,
-    known: Known,
+    known: StateArrays,
     work: Workspace,
     notes: bytes,
     slot: int,

@@ -43,7 +43,7 @@ from stream_hucb.policies.fused.effects import (
 from stream_hucb.policies.fused.notes import STAMP_BYTES, take_note
 from stream_hucb.policies.fused.signals import load_signals
 from stream_hucb.policies.fused.workspace import (
-    Known,
+    StateArrays,
     begin,
     finish,
     fit_attributes,
@@ -81,7 +81,7 @@ class Fused(BuiltInPolicy):
         fit_places(self._workspace, self._places)
         stores: list[Any] = [graph.edges.store, graph.similarity.store, graph.users.store, graph.items.store]
         stores += [self._attributes, self._effects, self._pairs, self._vectors]
-        self._known = pin(Known(activity.arrays, *(store.pinned for store in stores)))
+        self._known = pin(StateArrays(activity.arrays, *(store.pinned for store in stores)))
         self._work, self._learner = self._workspace.pinned, pin(self._model)
         fills = list(zip(signals, layout.places, strict=True))
         self._fills = [(signal.fill, places) for signal, places in fills]

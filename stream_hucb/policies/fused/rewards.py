@@ -63,7 +63,7 @@ def in_own_unit(scale: Floats, item: Floats, reward: float, weight: float) -> fl
     """A reward far above all earlier ones is believed only when it comes a second time."""
     if reward <= 0:
         return reward
-    believed = min(reward, _MOST_UNITS * max(scale[_UNIT], item[_LARGEST])) if scale[_UNIT] else reward
+    believed = min(reward, max(scale[_UNIT], item[_LARGEST])) if scale[_UNIT] else reward
     item[_LARGEST], item[_SIZES] = max(item[_LARGEST], reward), min(item[_SIZES] + weight, _KEPT)
     item[_SIZE] += weight * (believed - item[_SIZE]) / item[_SIZES]
     return believed / _own_unit(scale, item)

@@ -31,7 +31,7 @@ UNITS = 32
 _COUNT, _VISITOR, _NOW, _CATALOGUE = range(4)
 
 
-class Known(NamedTuple):
+class StateArrays(NamedTuple):
     activity: ActivityArrays
     edges: EdgeArrays
     near: NeighbourArrays
@@ -168,7 +168,7 @@ def tally_of(work: Workspace, item: int) -> Singles:
 
 @inlined
 def take_features(
-    known: Known, work: Workspace, place: int, item: int, given: Singles, lengths: Singles, row: int
+    known: StateArrays, work: Workspace, place: int, item: int, given: Singles, lengths: Singles, row: int
 ) -> None:
     special = len(given) > 0 and lengths[row] >= 0
     for index in range(work.features.shape[1]):
@@ -179,7 +179,7 @@ def take_features(
 
 @entry_point
 def begin(
-    known: Known,
+    known: StateArrays,
     work: Workspace,
     user: int,
     time: int,

@@ -14,7 +14,13 @@ from stream_hucb.policies.fused.columns import Column, Places, Signal
 from stream_hucb.policies.fused.context import WEIGHT
 from stream_hucb.policies.fused.effects import ATTRIBUTE, EARNED
 from stream_hucb.policies.fused.taste import FIRST_CIRCLE, LAST, OWN, RECENT, SHOWN, SURPRISES, need_of_others
-from stream_hucb.policies.fused.workspace import SPARE_ROWS, Known, Workspace, catalogue_size, in_question
+from stream_hucb.policies.fused.workspace import (
+    SPARE_ROWS,
+    StateArrays,
+    Workspace,
+    catalogue_size,
+    in_question,
+)
 
 COLUMNS = {
     "degree": Column(0.1, 0.2, per="path", log=(1, 1)),
@@ -46,7 +52,7 @@ _SMOOTHING = np.float32(1.0)
 
 
 @inlined
-def _fetch_ahead(known: Known, path: int, items: Ints) -> None:
+def _fetch_ahead(known: StateArrays, path: int, items: Ints) -> None:
     relation = known.attributes.relations[path]
     for item in items:
         if item >= 0 and relation >= 0:
@@ -57,7 +63,7 @@ def _fetch_ahead(known: Known, path: int, items: Ints) -> None:
 
 
 @inlined
-def _list_attributes(known: Known, work: Workspace, column: Places, path: int) -> None:
+def _list_attributes(known: StateArrays, work: Workspace, column: Places, path: int) -> None:
     """Weigh each item's attributes by TF-IDF and by rarity, and fill in what is the same for everyone."""
     cells, count, items = known.effects.attributes, 0, np.float32(catalogue_size(work))
     everyone = 1 / np.sqrt(known.effects.totals[EARNED] + 30)
@@ -95,7 +101,7 @@ def _list_attributes(known: Known, work: Workspace, column: Places, path: int) -
 
 
 @inlined
-def _mark_attributes(known: Known, work: Workspace, path: int) -> None:
+def _mark_attributes(known: StateArrays, work: Workspace, path: int) -> None:
     """Each attribute that is about to be read gets a row of marks, which then stands for it in `nodes`."""
     taste, count, rows = work.taste, work.ends[len(in_question(work))], SPARE_ROWS
     for entry in range(count):
@@ -154,7 +160,7 @@ def _read_marks(work: Workspace, column: Places, path: int, place: int, need: fl
 
 
 @entry_point
-def fill(known: Known, work: Workspace, column: Places) -> None:
+def fill(known: StateArrays, work: Workspace, column: Places) -> None:
     need = need_of_others(work.taste)
     for path in range(len(known.attributes.relations)):
         _fetch_ahead(known, path, in_question(work))

@@ -7,14 +7,14 @@ from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import entry_point
 from stream_hucb.kernels.lists import extent, fetch_ahead
 from stream_hucb.policies.fused.columns import Column, Places, Signal
-from stream_hucb.policies.fused.workspace import Known, Workspace, in_question, visitor
+from stream_hucb.policies.fused.workspace import StateArrays, Workspace, in_question, visitor
 
 COLUMNS = {"co_clicks": Column(0.4, 0.35, log=(1, 1)), "co_click_rate": Column(0.1, 0.35, log=(1, 10))}
 _ITEMS, _VISITS = 64, 64
 
 
 @entry_point
-def fill(known: Known, work: Workspace, column: Places) -> None:
+def fill(known: StateArrays, work: Workspace, column: Places) -> None:
     activity, marks, total, count = known.activity, work.visitor_marks, np.float32(0), 0
     trail, visits, met = activity.trail, activity.visits, work.visitors_met
     for item in in_question(work):

@@ -2,7 +2,7 @@
 
 from stream_hucb.kernels.jit import entry_point
 from stream_hucb.policies.fused.columns import Column, Places, Signal
-from stream_hucb.policies.fused.workspace import Known, Workspace, in_question
+from stream_hucb.policies.fused.workspace import StateArrays, Workspace, in_question
 
 COLUMNS = {
     "bias": Column(-3.0, 2.0, bound=1),
@@ -14,7 +14,7 @@ COLUMNS = {
 
 
 @entry_point
-def fill(known: Known, work: Workspace, column: Places) -> None:
+def fill(known: StateArrays, work: Workspace, column: Places) -> None:
     for place in range(len(in_question(work))):
         work.table[place, column.bias] = 1
 

@@ -7,14 +7,14 @@ from stream_hucb.kernels.jit import entry_point
 from stream_hucb.kernels.lists import extent
 from stream_hucb.policies.fused.columns import Column, Places, Signal
 from stream_hucb.policies.fused.taste import MOST_NEIGHBOURS, closeness, worth
-from stream_hucb.policies.fused.workspace import Known, Workspace, in_question, now, visitor
+from stream_hucb.policies.fused.workspace import StateArrays, Workspace, in_question, now, visitor
 
 COLUMNS = {"circle_clicks": Column(0.5, 0.35, per="circle")}
 _ACTS_PER_NEIGHBOUR = 64
 
 
 @entry_point
-def fill(known: Known, work: Workspace, column: Places) -> None:
+def fill(known: StateArrays, work: Workspace, column: Places) -> None:
     acts, near, user = known.activity.acts, known.near, visitor(work)
     for circle in range(near.users.shape[1] if user >= 0 else 0):
         target = column.circle_clicks[circle]

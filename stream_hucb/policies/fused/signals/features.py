@@ -6,7 +6,7 @@ from stream_hucb.kernels.jit import entry_point
 from stream_hucb.kernels.vectors import add_scaled, clear, dot
 from stream_hucb.policies.fused.columns import Column, Places, Signal
 from stream_hucb.policies.fused.taste import FIRST_CIRCLE, OWN, SURPRISES, need_of_others
-from stream_hucb.policies.fused.workspace import Known, Workspace, in_question
+from stream_hucb.policies.fused.workspace import StateArrays, Workspace, in_question
 
 COLUMNS = {
     "feature_clicks": Column(0.3, 0.35),
@@ -16,7 +16,7 @@ COLUMNS = {
 
 
 @entry_point
-def fill(known: Known, work: Workspace, column: Places) -> None:
+def fill(known: StateArrays, work: Workspace, column: Places) -> None:
     taste, need = work.taste, need_of_others(work.taste)
     for channel in range(FIRST_CIRCLE + len(column.circle_features) if work.features.shape[1] else 0):
         total = taste.totals[channel]

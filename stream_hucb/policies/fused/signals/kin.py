@@ -7,7 +7,7 @@ from stream_hucb.activity.statistics import AUDIENCE
 from stream_hucb.kernels.jit import entry_point
 from stream_hucb.policies.fused.columns import Column, Places, Signal
 from stream_hucb.policies.fused.workspace import (
-    Known,
+    StateArrays,
     Workspace,
     clear_tallies,
     in_question,
@@ -29,7 +29,7 @@ _LATELY_MS = np.float32(3_600_000)
 
 
 @entry_point
-def fill(known: Known, work: Workspace, column: Places) -> None:
+def fill(known: StateArrays, work: Workspace, column: Places) -> None:
     trail, total, time = known.activity.trail, np.float32(0), now(work)
     clear_tallies(work)
     for index in range(poll_kin(known.activity, visitor(work))):

@@ -9,7 +9,7 @@ from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import entry_point
 from stream_hucb.policies.fused.columns import Column, Places, Signal
 from stream_hucb.policies.fused.taste import OWN, SHOWN
-from stream_hucb.policies.fused.workspace import Known, Workspace, in_question, now, visitor
+from stream_hucb.policies.fused.workspace import StateArrays, Workspace, in_question, now, visitor
 
 COLUMNS = {
     "had_it": Column(0.0, 2.0, bound=1),
@@ -33,7 +33,7 @@ _FORGOTTEN = 1e-6
 
 
 @entry_point
-def fill(known: Known, work: Workspace, column: Places) -> None:
+def fill(known: StateArrays, work: Workspace, column: Places) -> None:
     activity, time = known.activity, now(work)
     trail, shows = activity.trail, activity.shows
     for step in range(trail.sizes[LENGTH] - 1, -1, -1):

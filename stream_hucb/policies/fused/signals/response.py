@@ -11,7 +11,7 @@ from stream_hucb.activity.statistics import (
 )
 from stream_hucb.kernels.jit import Floats, entry_point, inlined
 from stream_hucb.policies.fused.columns import Column, Places, Signal
-from stream_hucb.policies.fused.workspace import Known, Workspace, in_question, now
+from stream_hucb.policies.fused.workspace import StateArrays, Workspace, in_question, now
 
 COLUMNS = {
     "shows": Column(0.0, 0.15, network=False, bound=20, log=(1, 1)),
@@ -34,7 +34,7 @@ def _usual(overall: Floats, span: int, mean: float) -> float:
 
 
 @entry_point
-def fill(known: Known, work: Workspace, column: Places) -> None:
+def fill(known: StateArrays, work: Workspace, column: Places) -> None:
     statistics, time = known.activity.items, now(work)
     overall, lately = (
         statistics.overall,

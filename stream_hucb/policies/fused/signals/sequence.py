@@ -9,7 +9,7 @@ from stream_hucb.kernels.arithmetic import at
 from stream_hucb.kernels.jit import entry_point
 from stream_hucb.kernels.lists import extent
 from stream_hucb.policies.fused.columns import Column, Places, Signal
-from stream_hucb.policies.fused.workspace import Known, Workspace, clear_tallies, in_question
+from stream_hucb.policies.fused.workspace import StateArrays, Workspace, clear_tallies, in_question
 
 COLUMNS = {
     "after_last": Column(log=(0.5, 3)),
@@ -28,7 +28,7 @@ _STEP_BACK, _LONG_STEP_BACK = np.float32(0.6), np.float32(0.92)
 
 
 @entry_point
-def fill(known: Known, work: Workspace, column: Places) -> None:
+def fill(known: StateArrays, work: Workspace, column: Places) -> None:
     activity = known.activity
     trail, links, counts = activity.trail, activity.links, activity.items.counts
     if not trail.sizes[LENGTH]:

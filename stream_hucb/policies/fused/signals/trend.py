@@ -16,7 +16,14 @@ from stream_hucb.activity.statistics import (
 from stream_hucb.kernels.arithmetic import at, log
 from stream_hucb.kernels.jit import entry_point
 from stream_hucb.policies.fused.columns import Column, Places, Signal
-from stream_hucb.policies.fused.workspace import Known, Workspace, clear_tallies, in_question, now, tally_of
+from stream_hucb.policies.fused.workspace import (
+    StateArrays,
+    Workspace,
+    clear_tallies,
+    in_question,
+    now,
+    tally_of,
+)
 
 COLUMNS = {
     "acts_in_minutes": Column(log=(0.3, 5)),
@@ -40,7 +47,7 @@ _MINUTES_PER_MS, _LONG_IDLE_MINUTES = 1 / 60_000, 100_000
 
 
 @entry_point
-def fill(known: Known, work: Workspace, column: Places) -> None:
+def fill(known: StateArrays, work: Workspace, column: Places) -> None:
     statistics, trail, time = known.activity.items, known.activity.trail, now(work)
     spans = (
         column.acts_in_minutes,

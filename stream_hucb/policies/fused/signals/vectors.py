@@ -5,13 +5,13 @@ from stream_hucb.kernels.jit import entry_point
 from stream_hucb.kernels.vectors import dot
 from stream_hucb.policies.fused.columns import Column, Places, Signal
 from stream_hucb.policies.fused.vectors import MODELS, STEPS, fetch_ahead, sum_history
-from stream_hucb.policies.fused.workspace import Known, Workspace, in_question
+from stream_hucb.policies.fused.workspace import StateArrays, Workspace, in_question
 
 COLUMNS = {"fits_recent": Column(), "fits_history": Column()}
 
 
 @entry_point
-def fill(known: Known, work: Workspace, column: Places) -> None:
+def fill(known: StateArrays, work: Workspace, column: Places) -> None:
     vectors, trail, count = known.vectors, known.activity.trail, 0
     rows, targets = len(vectors.outputs), (column.fits_recent, column.fits_history)
     for item in trail.items[: min(trail.sizes[LENGTH], len(vectors.members))]:

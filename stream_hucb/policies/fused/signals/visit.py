@@ -5,7 +5,7 @@ from stream_hucb.activity.statistics import VISIT_GAP_MS
 from stream_hucb.kernels.arithmetic import log
 from stream_hucb.kernels.jit import entry_point
 from stream_hucb.policies.fused.columns import Column, Places, Signal
-from stream_hucb.policies.fused.workspace import Known, Workspace, in_question, now
+from stream_hucb.policies.fused.workspace import StateArrays, Workspace, in_question, now
 
 COLUMNS = {
     "pause": Column(),
@@ -19,7 +19,7 @@ _LATEST = 50
 
 
 @entry_point
-def fill(known: Known, work: Workspace, column: Places) -> None:
+def fill(known: StateArrays, work: Workspace, column: Places) -> None:
     trail = known.activity.trail
     length = trail.sizes[LENGTH]
     if not length:
