@@ -44,6 +44,7 @@ _FIXED_CLIENT_SETTINGS = {
     "isolation_level",
     "key_deserializer",
     "key_serializer",
+    "partitioner",
     "retries",
     "transaction_timeout_ms",
     "transactional_id",

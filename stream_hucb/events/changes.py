@@ -15,7 +15,7 @@ KEY, OPERATION = "$key", "$op"
 _UNCHANGED = ("__debezium_unavailable_value", ["__debezium_unavailable_value"])
 _DECIMALS = ("org.apache.kafka.connect.data.Decimal", "io.debezium.data.VariableScaleDecimal")
 _LONGEST_DECIMAL = 100
-_SHORT_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,2}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=")
+_SHORT_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,2}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}")
 
 
 class Change(NamedTuple):
@@ -25,6 +25,8 @@ class Change(NamedTuple):
     # When the record was written, for a row that names no time.
     time: int | None = None
     deleted: bool = False
+    # Whether it came in Kafka Connect's wrapper, which says what is a decimal.
+    has_schema: bool = False
 
 
 def with_key(row: dict[str, Any] | None, key: Any, time: int | None) -> Change:
@@ -45,16 +47,30 @@ def from_debezium(change: Change) -> Change:
     row = event.get("before" if operation == "d" else "after") if operation in ("c", "r", "u", "d") else ""
     if type(row) is not dict and not (operation == "d" and row is None):
         raise ValueError("not a Debezium change event, which has `op`, and `after` or `before`")
-    columns = {name: value for name, value in (row or {}).items() if value not in _UNCHANGED}
+    columns = {name: _plain(value) for name, value in (row or {}).items() if value not in _UNCHANGED}
+    if operation == "d" and type(key) is dict and not any(columns[name] for name in columns.keys() - key):
+        columns = {}  # PostgreSQL logged only the key, and Debezium has filled the rest with zeros
     time = event.get("ts_ms") if change.time is None else change.time
     extra = {KEY: key, OPERATION: operation}
-    return Change((key if type(key) is dict else {}) | columns | extra, time, operation == "d")
+    whole = (key if type(key) is dict else {}) | columns | extra
+    return Change(whole, time, operation == "d", has_schema=event is not change.row)
 
 
-def refuse_encoded_decimals(properties: Any) -> None:
-    """JSON without its schema has lost a decimal's scale, and the rest would pass for a text."""
+def _plain(value: Any) -> Any:
+    """A NUMERIC column with no fixed scale is a record, in Avro too."""
+    if type(value) is dict and value.keys() == {"scale", "value"}:
+        return _with_decimals(value, {"name": _DECIMALS[1]})
+    return value
+
+
+def refuse_encoded_decimals(properties: Any, encoded: set[str]) -> None:
+    """JSON without its schema has lost a decimal's scale, and the rest would pass for a text.
+
+    Only Base64's padding tells it from a word, so a property that has once shown it stays in `encoded`.
+    """
     for name, value in properties.items() if type(properties) is dict else ():
-        if type(value) is str and _SHORT_BASE64.fullmatch(value):
+        if type(value) is str and _SHORT_BASE64.fullmatch(value) and (value[-1] == "=" or name in encoded):
+            encoded.add(name)
             raise ValueError(
                 f"properties.{name}: looks like a decimal in Base64; "
                 "set the connector's decimal.handling.mode to double"
@@ -74,7 +90,9 @@ def _with_decimals(value: Any, schema: Any) -> Any:
         if schema.get("name") in _DECIMALS:
             parts = value if type(value) is dict else schema["parameters"] | {"value": value}
             if len(parts["value"]) <= _LONGEST_DECIMAL and abs(int(parts["scale"])) <= _LONGEST_DECIMAL:
-                digits = int.from_bytes(b64decode(parts["value"], validate=True), signed=True)
+                raw = parts["value"]
+                raw = raw if type(raw) is bytes else b64decode(raw, validate=True)
+                digits = int.from_bytes(raw, signed=True)
                 return plain_number(Decimal(f"{digits}e{-int(parts['scale'])}"))
         elif type(value) is dict:
             fields = {field["field"]: field for field in schema["fields"]}

@@ -64,6 +64,7 @@ class Rule:
             for path, wanted in settings.where.items()
         ]
         self._anonymous = {_as_text(each) for each in settings.anonymous}
+        self._encoded: set[str] = set()
         self._spread = [name for name in _SPREAD if name in known]
         self._required = [name for name in self._spread if known[name].is_required()]
 
@@ -114,8 +115,8 @@ class Rule:
             elif value == [] and name not in self._required:
                 continue
             fields[name] = value
-        if self.settings.envelope and not change.deleted:
-            refuse_encoded_decimals(fields.get("properties"))
+        if self.settings.envelope and not (change.deleted or change.has_schema):
+            refuse_encoded_decimals(fields.get("properties"), self._encoded)
         if self._anonymous and "user_id" in fields and _as_text(fields["user_id"]) in self._anonymous:
             del fields["user_id"]
         if self.settings.positions_from == 0 and type(fields.get("positions")) is list:

@@ -16,7 +16,7 @@ from stream_hucb.feedback.shelf import Shelf
 from stream_hucb.kernels.hashing import text_key
 from stream_hucb.storage.entries import Closed, pack
 
-_MOST_RECENT, _SHELVED_AT_ONCE = 1024, 128
+_MOST_RECENT, _SHELVED_AT_ONCE = 1024, 32
 _unpack = msgspec.msgpack.Decoder(list[Round | None]).decode
 
 

@@ -6,6 +6,7 @@ from base64 import b64encode
 import pytest
 
 from stream_hucb.events import Node
+from stream_hucb.events.changes import Change, from_debezium
 from stream_hucb.graph.listing import contents
 from stream_hucb.kafka.client.wire import Decoder
 from stream_hucb.kafka.journal.history import present_state
@@ -94,6 +95,31 @@ def test_connects_schema_says_how_to_read_a_decimal():
     assert decoded([DEBEZIUM], None, {"schema": schema, "payload": payload}) == [
         item("7", properties={"price": 19.99})
     ]
+
+
+def test_a_decimal_with_its_own_scale_is_a_number():
+    for digits in ((1999).to_bytes(2), "B88="):
+        row = {"op": "c", "after": {"sku": 7, "price": {"scale": 2, "value": digits}}}
+        assert from_debezium(Change(row)).row["price"] == 19.99
+
+
+def test_a_column_that_has_shown_base64_is_refused_unless_a_schema_calls_it_text():
+    decoder = Decoder(settings(None, [DEBEZIUM]))
+
+    def kind(wrap=False, **row):
+        value = {"op": "c", "after": {"sku": 7, **row}}
+        value = {"schema": {}, "payload": value} if wrap else value
+        return decoder.decode("t", json.dumps(value).encode(), [], NOW)[0].type
+
+    assert [kind(price="B88="), kind(price="AMLs")] == ["rejected"] * 2
+    assert [kind(text="Nike"), kind(price=499), kind(wrap=True, text="XXL=")] == ["node"] * 3
+
+
+def test_the_zeros_that_fill_a_deleted_row_are_no_values():
+    deletion = {"op": "d", "before": {"id": 7, "sku": 0, "active": False}}
+    assert decoded([DEBEZIUM], {"id": 7}, deletion)[0].type == "rejected"
+    active = DEBEZIUM | {"where": {"active": True}, "fields": {"node_id": "id"}}
+    assert decoded([active], {"id": 7}, deletion) == [item("7", deleted=True)]
 
 
 def test_what_is_no_change_to_a_row_is_named_and_a_deleted_order_undoes_nothing():

@@ -10,7 +10,7 @@ from confluent_kafka.admin import NewPartitions
 from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import IllegalStateError, KafkaConnectionError, KafkaError, KafkaTimeoutError
 from kafka.partitioner.default import murmur2
-from kafka.producer.transaction_manager import EndTxnHandler
+from kafka.producer.transaction_manager import EndTxnHandler, TxnOffsetCommitHandler
 from kafka.structs import ConsumerGroupMetadata
 
 from stream_hucb.kafka.client import clients
@@ -92,14 +92,15 @@ def test_a_commit_that_never_returns_is_given_up_and_kafka_knows_the_result(writ
     assert writer.held() == ([1, 2], {0: 2})
 
 
-def test_a_producer_that_sent_a_commit_twice_begins_no_other_transaction(writer, monkeypatch):
-    answered = EndTxnHandler.on_complete
+@pytest.mark.parametrize("step", [EndTxnHandler, TxnOffsetCommitHandler])
+def test_a_producer_that_sent_a_step_twice_begins_no_other_transaction(writer, monkeypatch, step):
+    answered = step.on_complete
 
     def lose_the_answer(handler, correlation_id, _):
         monkeypatch.undo()
         answered(handler, correlation_id, KafkaConnectionError())
 
-    monkeypatch.setattr(EndTxnHandler, "on_complete", lose_the_answer)
+    monkeypatch.setattr(step, "on_complete", lose_the_answer)
     writer.commit(2)
     with pytest.raises(IllegalStateError, match="failed before"):
         writer.commit(3)

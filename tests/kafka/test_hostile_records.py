@@ -9,7 +9,8 @@ from itertools import islice
 
 import pytest
 from kafka import KafkaProducer, TopicPartition
-from kafka.record import MemoryRecordsBuilder
+from kafka.consumer.fetcher import IsolationLevel
+from kafka.record import MemoryRecords, MemoryRecordsBuilder
 
 from stream_hucb import Config, Processor
 from stream_hucb.events import Rejected
@@ -116,6 +117,18 @@ def test_records_come_back_the_same_wherever_a_run_ends(codec, monkeypatch):
         monkeypatch.setattr(fetching, "_RUN_BYTES", size)
         read = [record for run in _StreamedBatch(builder.buffer()) for record in run.value]
         assert [(r.offset, r.timestamp, r.key, r.value, list(r.headers)) for r in read] == sent
+
+
+def test_a_marker_that_compaction_has_emptied_is_passed_over():
+    transactional_and_control = 0x30
+    fields = (0, 49, 0, 2, 0, transactional_and_control, 0, 0, 0, 7, 0, -1, 0)
+    builder = MemoryRecordsBuilder(magic=2, compression_type=0, batch_size=1000)
+    builder.append(0, None, b"after")
+    builder.close()
+    data = _StreamedBatch.HEADER_STRUCT.pack(*fields) + (1).to_bytes(8) + builder.buffer()[8:]
+    options = {"check_crcs": False, "isolation_level": IsolationLevel.READ_COMMITTED}
+    [run] = fetching._Fetched(0, TopicPartition("t", 0), MemoryRecords(data), **options).take()
+    assert [(record.offset, record.value) for record in run.value] == [(1, b"after")]
 
 
 @pytest.mark.kafka

@@ -22,7 +22,7 @@ from kafka.errors import KafkaError
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 from kafka.record.util import decode_varint
 
-# For `poll`'s max_records. A long record counts as several, so that one poll holds about 64 MB at most.
+# For `poll`'s max_records. A long record, or one with headers, counts as several to bound memory.
 POLL_RECORDS = 1_000_000
 _BYTES_COUNTED_AS_A_RECORD = 64
 _RUN_BYTES, _LONGEST_LENGTH_BYTES = 1 << 18, 5
@@ -83,7 +83,8 @@ def guard(consumer: Any) -> None:
                 record.topic, record.partition = topic, number
         if records:
             taken[partition] += records
-        return max(len(records), int(fetched.bytes_read - before) // _BYTES_COUNTED_AS_A_RECORD)
+        parts = len(records) + sum([len(record.headers) for record in records])
+        return max(parts, int(fetched.bytes_read - before) // _BYTES_COUNTED_AS_A_RECORD)
 
     consumer._fetcher._append = take_run
 
@@ -96,6 +97,10 @@ class _Fetched(Fetcher.PartitionRecords):  # type: ignore[misc]
             return batch
 
         return super()._unpack_records(partition, SimpleNamespace(next_batch=next_batch), *deserializers)
+
+    def _contains_abort_marker(self, batch: Any) -> bool:
+        """Compaction can take the marker out of its batch, at which the client would fail for good."""
+        return bool(batch.records_count and super()._contains_abort_marker(batch))
 
 
 class _StreamedBatch(DefaultRecordBatch):  # type: ignore[misc]

@@ -5,8 +5,8 @@
    So every record is confirmed before any offset is sent.
 3. The offsets of a failed transaction go out again with the next. So a producer that failed is never reused.
 4. Sending offsets, committing and aborting can block for ever. So they run under a watchdog.
-5. A commit whose connection broke is sent again, and the first copy could arrive late and end the next
-   transaction half-way (KIP-890). So that producer begins no other, and its successor fences the copy.
+5. A commit or its offsets are sent again if the connection broke, and the first copy could arrive late, in
+   the next transaction (KIP-890). So that producer begins no other, and its successor fences the copy.
 
 After any error the result is unknown, and the caller must start again from what Kafka holds.
 """
@@ -16,7 +16,6 @@ from typing import Any
 
 from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import IllegalStateError, MessageSizeTooLargeError
-from kafka.protocol.metadata import CoordinatorType
 
 from stream_hucb.config import Config
 from stream_hucb.errors import UserError
@@ -55,7 +54,7 @@ class Transactions:
         look_up = manager._lookup_coordinator
 
         def look_up_again(kind: Any, key: str) -> None:
-            self._resent |= kind == CoordinatorType.TRANSACTION
+            self._resent |= manager.coordinator(kind) is not None
             look_up(kind, key)
 
         manager._lookup_coordinator = look_up_again

@@ -12,6 +12,7 @@ from stream_hucb.events.changes import Change, with_key
 from stream_hucb.events.paths import getter
 from stream_hucb.events.rule import Rule
 from stream_hucb.files.survey import GraphSurvey
+from stream_hucb.kafka.client.faults import now_ms
 from stream_hucb.kafka.client.wire import Decoder
 from stream_hucb.processor import Processor
 
@@ -127,7 +128,7 @@ class Diagnosis:
                     yield Edge.model_construct(**ends, target_id=str(each), timestamp=node.timestamp)
 
     def _judged(self, event: Event | Rejected) -> Event | Rejected:
-        output, _ = self._processor.handle_one(event, now=0)
+        output, _ = self._processor.handle_one(event, now_ms())
         return output if isinstance(output, Rejected) else event
 
     def _row(self, topic: str, record: Any, rule: Rule) -> Change | None:
