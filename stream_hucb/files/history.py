@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from stream_hucb.errors import UserError
-from stream_hucb.events.fields import MAX_MAGNITUDE
+from stream_hucb.events.fields import MAX_ID_LENGTH, MAX_MAGNITUDE
 from stream_hucb.events.models import Interaction, Rejected, unchecked
 from stream_hucb.files.cells import TRUTH
 from stream_hucb.files.names import BANDIT_ITEMS, meaning
@@ -101,6 +101,12 @@ def history_of(table: Table) -> History:
     table.refuse(value.abs() > MAX_MAGNITUDE, amount, "is too large")
     table.refuse(kind.is_in(["impression", "Impression"]), "kind", "is not something that a user did")
     table.remark_on_spellings(kind)
+    usual_kind = table.hints.get("rows", "view")
+    if not 0 < len(usual_kind) <= MAX_ID_LENGTH:
+        raise UserError(f"rows names a kind of act, such as purchase, in at most {MAX_ID_LENGTH} characters")
+    if "kind" not in table.places and "rows" not in table.hints:
+        table.remarks.append(f"took each row for a view (or give {table.option('rows', 'purchase')}, say)")
+    kind = kind.fill_null(usual_kind)
     user, session = table.ids("user_id"), table.ids("session_id")
     if (nobody := user.is_null() & session.is_null()).any():
         table.remarks.append(f"took each of {nobody.sum():,} rows with no user for a visitor of its own")
@@ -110,8 +116,8 @@ def history_of(table: Table) -> History:
         session_id=session,
         item_id=table.items(),
         timestamp=_times(table),
-        kind=kind.fill_null("view").replace("interaction", "view"),
-        value=value.fill_null(1.0 - 2 * kind.str.contains(_REJECTIONS).fill_null(False).cast(pl.Float64)),
+        kind=kind.replace("interaction", "view"),
+        value=value.fill_null(1.0 - 2 * kind.str.contains(_REJECTIONS).cast(pl.Float64)),
         event_id=table.ids("event_id"),
         reward=table.numbers("reward").fill_null(0 if "reward" in table.places else 1),
     )

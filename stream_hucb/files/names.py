@@ -50,7 +50,7 @@ def column_name(heading: str) -> str:
 
 def check_hints(hints: Mapping[str, str]) -> None:
     for key, value in hints.items():
-        if key not in (*COLUMNS, *HINTS, "context"):
+        if key not in (*COLUMNS, *HINTS, "context", "rows"):
             raise UserError(f"no such column, {key!r}: use {', '.join(COLUMNS)} or context")
         if value not in HINTS.get(key, (value,)):
             raise UserError(f"{key} is {' or '.join(HINTS[key])}, not {value!r}")

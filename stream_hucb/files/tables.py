@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from shlex import quote
 
 import polars as pl
 
@@ -70,7 +71,7 @@ class Table:
         self._texts: dict[int, pl.Series] = {}
 
     def option(self, key: str, value: str) -> str:
-        return f"--column {key}={value}" if self._by_option else f"{self.name}:{key}={value}"
+        return f"--column {key}={quote(value)}" if self._by_option else f"{self.name}:{key}={quote(value)}"
 
     def error(self, cause: str) -> UserError:
         found = ", ".join(repr(cell[:40]) for cell in self.first_row[:_MOST_NAMED]) or "nothing"

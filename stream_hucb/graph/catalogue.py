@@ -21,7 +21,7 @@ PAGE = 64
 LARGEST_NUMBER = 1e13
 _FIRST_TEXT = 2**52
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
-_TRUTHS = {"true": 1.0, "false": 0.0}
+_TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _REMEMBERED_CHANGES = 4096
 
 

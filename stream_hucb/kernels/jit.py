@@ -32,7 +32,7 @@ Records = NDArray[Any]  # of a structured dtype
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _PROGRESS_SECONDS = 5
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
-_COMPILING = "Compiling for this machine. It happens once, and takes up to a minute."
+_COMPILING = "Compiling routines that have not run on this machine before. It takes up to a minute."
 _COMPILING_UNCACHED = "Compiling, for up to a minute. A writable NUMBA_CACHE_DIR would keep the result."
 
 

@@ -176,7 +176,7 @@ def test_slates_as_rows_and_as_decision_service_slots(tmp_path):
     [
         (table(time=lambda _: "1.8E+12"), r"log.csv:2: timestamp: '1.8E\+12' is not a time"),
         (table(time=lambda _: "01/02/2024"), r"log.csv:2: '01/02/2024' may .* --column dates=dmy"),
-        (table(HEADER.replace("reward", "bought")), r"log.csv:1: no reward column: name it with --column"),
+        (table(HEADER.replace("reward", "bought")), r"log.csv:1: no reward column. .* --column reward=NAME"),
         (table(HEADER.replace("user_id", "reward")), r"log.csv:1: two columns are named 'reward'"),
         ("My export\n" + table(), r"log.csv:1: no item_id column.*'My export'"),
         (table().replace("r7,", '"r7,'), r"log.csv:9: not valid CSV"),

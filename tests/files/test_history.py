@@ -33,6 +33,13 @@ SAVED = {
 }
 
 
+def test_a_table_with_no_kind_says_what_it_took_its_rows_for(tmp_path):
+    orders = saved(tmp_path, f"user,sku,time\nann,hat,{START}\n")
+    assert "took each row for a view (or give --column rows=purchase" in read_history(orders).reading
+    assert read_history(orders, {"rows": "purchase"}).frame["kind"].to_list() == ["purchase"]
+    assert read_history(orders, {"rows": "dislike"}).frame["value"].to_list() == [-1]
+
+
 def saved(tmp_path, text, name="h.csv"):
     (tmp_path / name).write_bytes((gzip.compress if name.endswith(".gz") else bytes)(text.encode()))
     return tmp_path / name
@@ -64,7 +71,7 @@ def test_parquet_and_avro(tmp_path):
 def test_it_says_how_it_read_the_columns(tmp_path):
     path = saved(tmp_path, f",Visitor,SKU,ts,Browser\n0,u,a,{START},x\n")
     reading = "read Visitor as user_id, SKU as item_id, ts as timestamp; left out Browser."
-    assert read_history(path).reading == f"{path}: {reading}"
+    assert read_history(path, {"rows": "view"}).reading == f"{path}: {reading}"
 
 
 def test_files_are_merged_by_time_and_ties_keep_their_order(tmp_path):

@@ -65,9 +65,14 @@ def _find_columns(table: Table) -> dict[str, int]:
     if "item_id" not in places:
         raise table.missing("item_id")
     if "reward" not in places:
+        has_visitor = places.keys() & {"user_id", "session_id"}
+        if "reward" in table.hints and not has_visitor:
+            raise table.missing("user_id")
+        as_history = table.option("reward", "none") if has_visitor else table.option("user_id", "NAME")
         raise table.error(
-            f"no reward column: name it with {table.option('reward', 'NAME')}. If each row is something that "
-            f"a user did, the table needs a user_id or a session_id, and {table.option('reward', 'none')}"
+            f"no reward column{'' if has_visitor else ', and no user_id'}. If each row is something that a "
+            f"user did, give {as_history}; if a column says which were clicked, "
+            f"{table.option('reward', 'NAME')}"
         )
     if "filter" not in table.hints and not table.text("filter").str.starts_with("{").any():
         places.pop("filter", None)  # some other column of that name
