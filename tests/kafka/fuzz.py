@@ -174,7 +174,9 @@ def fuzz_a_worker(address, directory, seed, minutes=0.0, batch=1000):
     with ExitStack() as stack:
         registry = stack.enter_context(MockRegistry())
         deployment = stack.enter_context(Deployment(address, prefix, directory, QUICK))
-        deployment.create(rows=1, changes=1)
+        # Some records are dated long ago, and the broker would delete those before anyone had read them.
+        own = dict.fromkeys(("requests", "impressions", "clicks", "interactions", "graph"), 3)
+        deployment.create({"retention.ms": "-1"}, rows=1, changes=1, **own)
         worker = deployment.start(settings(prefix, registry) | {"worker.failover_seconds": 8}).ready()
         producers = [
             KafkaProducer(bootstrap_servers=address, compression_type=codec, linger_ms=50)
