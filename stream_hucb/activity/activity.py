@@ -16,7 +16,6 @@ from stream_hucb.activity.arrays import (
     TrailArrays,
 )
 from stream_hucb.activity.exclusions import list_excluded
-from stream_hucb.activity.kin import MOST_KIN_VOTES
 from stream_hucb.activity.kinds import FIRST_KINDS, Kinds
 from stream_hucb.activity.links import MOST_LINKS, MOST_TIED
 from stream_hucb.activity.statistics import ACTED_AT, AUDIENCE, BORN_AT, UPDATED_AT
@@ -48,17 +47,13 @@ class Act(NamedTuple):
 def _trail_store() -> Store[TrailArrays]:
     length = MOST_HISTORY + MAX_RELATED
     arrays = TrailArrays(
-        sizes=np.zeros(4, np.int64),
+        sizes=np.zeros(3, np.int64),
         items=np.zeros(length, np.int32),
         times=np.zeros(length, np.int64),
         kinds=np.zeros(length, np.int32),
         weights=np.zeros(length, np.float32),
         later_items=np.zeros(MAX_SLOTS, np.int32),
         later_times=np.zeros(MAX_SLOTS, np.int64),
-        kin_items=np.zeros(MOST_KIN_VOTES, np.int32),
-        kin_votes=np.zeros(MOST_KIN_VOTES, np.float32),
-        kin_steps=np.zeros(MOST_KIN_VOTES, np.int32),
-        kin_times=np.zeros(MOST_KIN_VOTES, np.int64),
         likeness=np.zeros(0, np.float32),
         met_through=np.zeros(0, np.int32),
         met=np.zeros(0, np.int32),

@@ -30,7 +30,7 @@ VISIT = np.dtype([("unused", "u1")])
 LINK = np.dtype([("after", "f4"), ("before", "f4"), ("lately", "f4")])
 
 # What `TrailArrays.sizes` counts.
-LENGTH, RELATED, LATER, KIN_VOTES = range(4)
+LENGTH, RELATED, LATER = range(3)
 
 
 class TrailArrays(NamedTuple):
@@ -44,11 +44,7 @@ class TrailArrays(NamedTuple):
     # Acts that came after the moment in question, and that the statistics already hold.
     later_items: Ints
     later_times: Longs
-    kin_items: Ints
-    kin_votes: Singles
-    kin_steps: Ints  # from the act that the visitor shares with them
-    kin_times: Longs
-    # [visitor]: all zero between calls.
+    # [visitor], for finding kin. `likeness` is all zero between calls.
     likeness: Singles
     met_through: Ints
     met: Ints

@@ -6,7 +6,7 @@ It joins a user's acts with those of the session that they are logging in from, 
 
 import numpy as np
 
-from stream_hucb.activity.arrays import HISTORY, KIN_VOTES, LATER, LENGTH, RELATED, VIEW, ActivityArrays
+from stream_hucb.activity.arrays import HISTORY, LATER, LENGTH, RELATED, VIEW, ActivityArrays
 from stream_hucb.activity.shows import freshness
 from stream_hucb.kernels.jit import Ints, entry_point, inlined, kernel
 from stream_hucb.kernels.lists import extent
@@ -43,7 +43,7 @@ def lay_trail(
     for item in related:
         if item >= 0:
             length = _put(activity, length, item, now, VIEW, now)
-    trail.sizes[RELATED], trail.sizes[LATER], trail.sizes[KIN_VOTES] = length, 0, -1
+    trail.sizes[RELATED], trail.sizes[LATER] = length, 0
     start, end = extent(acts, user) if user >= 0 else (0, 0)
     if user >= 0 and asked_at != NEVER:
         cut = first_answer(activity, user, shown, asked_at)

@@ -15,7 +15,6 @@ SIGNALS = [
     "response",
     "repeats",
     "sequence",
-    "kin",
     "audience",
     "circles",
     "attributes",
