@@ -11,6 +11,8 @@ from stream_hucb.simulation.pools import POOL_SIZE
 from stream_hucb.simulation.world import START, feedback
 
 MOST_UNANSWERED = 10_000
+# The rounds are played in a circle, and each gets its number in place of this.
+ANY_ID = "#" * 9
 # Unkeyed and lingering for 5 ms, as by default: a request for every record would be all that the broker did.
 PRODUCER = {"linger.ms": 5, "socket.nagle.disable": True, "queue.buffering.max.messages": 10**6}
 
@@ -27,7 +29,7 @@ def make_rounds(world, form, candidates=POOL_SIZE):
         following = requests[number : number + 2 * candidates // POOL_SIZE - 1]
         pool = list(dict.fromkeys(item for each in following for item in each.candidates))[:candidates]
         likes = {item for item in pool if world.rewards(number, [item])[0]}
-        rounds.append(Round(encode(form, dict(request) | {"candidates": pool}), likes))
+        rounds.append(Round(encode(form, dict(request) | {"request_id": ANY_ID, "candidates": pool}), likes))
     return rounds
 
 
@@ -57,7 +59,10 @@ class Users:
             due = min(count, int(elapsed * rate) if rate else len(latencies) + MOST_UNANSWERED)
             for number in range(first + len(asked_at), first + due):
                 asked_at.append(time.perf_counter())
-                self.producer.produce(self.topic("requests"), self.rounds[number].value)
+                value = self.rounds[number % len(self.rounds)].value
+                self.producer.produce(
+                    self.topic("requests"), value.replace(ANY_ID.encode(), b"%09d" % number)
+                )
             while edges < elapsed * edge_rate:
                 self._change_edge(edges := edges + 1)
             messages = self.consumer.consume(2000, 0.001 if rate else 0.02)
@@ -74,7 +79,7 @@ class Users:
         impression, click = self._templates
         shown = impression | {"request_id": name, "user_id": decision["user_id"], "items": [item]}
         self._send("impressions", shown)
-        if item in self.rounds[int(name)].likes:
+        if item in self.rounds[int(name) % len(self.rounds)].likes:
             self._send("clicks", click | {"request_id": name, "item_id": item})
         return int(name)
 

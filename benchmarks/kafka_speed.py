@@ -8,6 +8,7 @@ The broker, the simulated users and the contestant share the machine. CPU is the
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -30,6 +31,7 @@ from tests.broker import Broker
 from tests.kafka.deployment import ROOT, Deployment, eventually
 
 WARM_UP, ROUNDS, LATENCY_SECONDS, PARTITIONS = 3000, 36_000, 12, 4
+STEADY_SECONDS = 120
 TOPICS = ("requests", "impressions", "clicks", "graph", "decisions")
 
 
@@ -47,13 +49,14 @@ class Contestant:
         found = self.deployment.admin.list_consumer_group_offsets([group])[group.group_id].result()
         return sum(each.offset for each in found.topic_partitions if not each.topic.endswith(".graph"))
 
-    def throughput(self, count):
+    def throughput(self, count, until_learned=True):
         """Rounds a second, and each process's CPU microseconds a round."""
         began, cpu = time.perf_counter(), sum(map(cpu_seconds, self.processes))
         self.users.play(count)
         eventually(lambda: self._committed() == self.users.played + self.users.feedback_sent)
         seconds = time.perf_counter() - began
-        for worker in self.deployment.workers:  # the last windows must still close, at a cost in CPU
+        # The last windows must still close, at a cost in CPU.
+        for worker in self.deployment.workers if until_learned else ():
             worker.reaches("slates_learned_total", self.users.played)
         used = (sum(map(cpu_seconds, self.processes)) - cpu) / len(self.processes)
         return count / seconds, used / count * 1e6
@@ -88,7 +91,7 @@ class Arena:
                 stack.callback(processes[0].wait)
                 stack.callback(processes[0].kill)
             contestant = Contestant(deployment, users, processes)
-            contestant.throughput(WARM_UP)
+            contestant.throughput(WARM_UP, settings["feedback.window_seconds"] < 60)
             yield contestant
 
 
@@ -115,6 +118,25 @@ def throughput(arena, form):
         ratio = f"{rate / peer_rate:.2f}× ({peer_cpu / cpu:.2f}× by CPU)"
         row(f"Rounds a second, {form}", label, ours, theirs, ratio, f"{target}×")
     return rate
+
+
+def steady(arena):
+    """With default settings, once rounds are opened, learned and forgotten at the same rate."""
+    defaults, rates = Config().feedback, []
+    with arena.enter("worker", changes={"feedback.window_seconds": defaults.window_seconds}) as contestant:
+        began = time.monotonic()
+        while (elapsed := time.monotonic() - began) < defaults.decision_seconds + STEADY_SECONDS:
+            rates.append((elapsed, *contestant.throughput(3 * ROUNDS, until_learned=False)))
+            print("{:.0f} s: {:,.0f} a second, {:.0f} µs CPU".format(*rates[-1]), file=sys.stderr)
+        [worker] = contestant.deployment.workers
+        assert worker.metric("decisions_evicted_total") == 0
+        held = f"{worker.metric('open_windows'):,.0f} open"
+        held += f", {worker.metric('process_resident_memory_bytes') / 2**30:.1f} GiB"
+    rate = statistics.harmonic_mean(rate for elapsed, rate, _ in rates if elapsed > defaults.decision_seconds)
+    with arena.enter("vowpal") as contestant:
+        peer = contestant.throughput(ROUNDS)[0]
+    what = f"Rounds a second, default settings ({held})"
+    row(what, "Vowpal Wabbit, at least once", f"{rate:,.0f}", f"{peer:,.0f}", f"{rate / peer:.2f}×", "3.5×")
 
 
 def latency(arena, rate):
@@ -173,7 +195,9 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--policy", choices=list(PEERS), default=Config().policy.kind)
     parser.add_argument("--broker", help="one to use, rather than starting one; its topics are left there")
-    parser.add_argument("--only", choices=["avro", "json", "scale"], help="avro includes the latency")
+    parser.add_argument(
+        "--only", choices=["avro", "json", "scale", "steady"], help="avro includes the latency"
+    )
     parser.add_argument(
         "--window", type=float, default=1, help="seconds; with the default 600, a short run learns nothing"
     )
@@ -190,6 +214,8 @@ def main():
             throughput(arena, "json")
         if options.only in (None, "avro"):
             latency(arena, throughput(arena, "avro") / 2)
+        if options.only in (None, "steady"):
+            steady(arena)
         if options.only in (None, "scale"):
             scale_out(arena)
 

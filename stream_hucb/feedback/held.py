@@ -16,7 +16,9 @@ from stream_hucb.feedback.shelf import Shelf
 from stream_hucb.kernels.hashing import text_key
 from stream_hucb.storage.entries import Closed, pack
 
-_MOST_RECENT, _SHELVED_AT_ONCE = 1024, 32
+_MOST_RECENT = 1024
+# Shelving holds up the next request, so it goes a few rounds at a time, and fewer if they are long.
+_SHELVED_AT_ONCE, _SHELVED_BYTES = 64, 12_000
 _unpack = msgspec.msgpack.Decoder(list[Round | None]).decode
 
 
@@ -102,7 +104,9 @@ class HeldRounds:
             self._shelve_oldest()
 
     def _shelve_oldest(self) -> None:
-        self._shelve([(key, self._recent.pop(key)) for key in list(islice(self._recent, _SHELVED_AT_ONCE))])
+        oldest = next(iter(self._recent.values()))
+        count = min(_SHELVED_BYTES // len(pack(oldest)) + 1, _SHELVED_AT_ONCE)
+        self._shelve([(key, self._recent.pop(key)) for key in list(islice(self._recent, count))])
 
     def _shelve(self, keyed: Iterable[tuple[int, Round]]) -> None:
         rounds, facts = [], list[int]()

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 PREFIX = "stream_hucb_"
 _RATE_SECONDS = 300
 # Weighing the meta-paths holds up requests for milliseconds.
-_WEIGH_SECONDS = 10
+_WEIGH_SECONDS = 60
 _REFUSALS = ("late_click", "orphan_click", "unshown_click", "late_impression")
 _FREQUENT = 0.05
 
