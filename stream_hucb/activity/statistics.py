@@ -167,8 +167,10 @@ def say(items: ItemArrays, about: int, visitor: int, item: int, repeats: float) 
     total = peers = 0.0
     for other in range(_PEERS):
         total, peers = total + items.repeats[about, other], peers + items.peers[about, other]
-    so_far = items.counts[item, _COUNTED_IN[about]]
-    free = min(_FREE_REPEATS * np.exp(total / peers), _FREE_REPEATS + 2 * so_far / peers)
+    free = _FREE_REPEATS * np.exp(total / peers)
+    # Repeats do not fade. Beside a count that does, a regular would in time have no say at all.
+    if items.half_life_ms == np.inf:
+        free = min(free, _FREE_REPEATS + 2 * items.counts[item, _COUNTED_IN[about]] / peers)
     return float(min(free / repeats, 1.0) ** 2)
 
 

@@ -72,6 +72,7 @@ def _in_two_parts(name: str) -> tuple[Any, Any, bytes]:
 
 # A bare record does not say which release's schema wrote it, so the added fields are read if they are there.
 _PARTS = {id(_PARSED[name]): _in_two_parts(name) for name in ADDED_FIELDS}
+_NULL_FIELDS = {id(_PARSED[name]): dict.fromkeys(fields) for name, fields in ADDED_FIELDS.items()}
 
 
 def encode(model: Message) -> bytes:
@@ -92,8 +93,10 @@ def decode(data: bytes, schema: Any) -> Any:
     buffer = BytesIO(data)
     first, added, nulls = _PARTS.get(id(schema), (schema, None, b""))
     record = read_record(buffer, first)
-    if data[buffer.tell() :] in (b"", nulls):
+    if not (rest := data[buffer.tell() :]):
         return record
+    if added and rest == nulls:
+        return record | _NULL_FIELDS[id(schema)]
     if added:
         record |= read_record(buffer, added)
     if buffer.read(1):

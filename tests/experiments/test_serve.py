@@ -6,7 +6,7 @@ import pytest
 
 from stream_hucb.errors import UserError
 from stream_hucb.journal.audit import Audit
-from stream_hucb.local.history import History, present_state
+from stream_hucb.local.history import FolderHistory, present_state
 from tests.kafka.commands import command
 from tests.serving.served import Served, clicked, item, shown, until
 
@@ -59,7 +59,7 @@ def test_an_experiment_is_started_changed_and_ended_under_load(tmp_path):
         load.join()
         until(lambda: server.count("slates") == len(decisions))
         assert server.stop() == 0
-    history = History(server.folder)
+    history = FolderHistory(server.folder)
     audit = Audit(history.processor, history.entries)
     assert (list(audit.differences()), audit.counts["same"]) == ([], len(decisions))
     assert history.processor.digest() == present_state(server.folder).digest()

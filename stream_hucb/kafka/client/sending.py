@@ -4,6 +4,7 @@ For each record the client looks up the topic's partitions and hashes the key, a
 the first record of each batch goes that way, and the others join its batch.
 """
 
+import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,7 +12,6 @@ import msgspec
 from kafka import TopicPartition
 from kafka.partitioner.default import murmur2
 
-from stream_hucb.kafka.client.faults import now_ms
 from stream_hucb.kernels.jit import entry_point, kernel
 
 kernel(murmur2)
@@ -33,7 +33,7 @@ def partition_of(key: bytes, partitions: int) -> int:
 
 def send_all(producer: Any, records: Iterable[Outgoing]) -> list[Any]:
     """Their futures. Each partition gets its records in order."""
-    accumulator, futures, now = producer._accumulator, [], now_ms()
+    accumulator, futures, now = producer._accumulator, [], int(time.time() * 1000)
     partitions: dict[str, int] = {}
     # By topic and partition: a lock, and the batches that have not left yet.
     queues: dict[tuple[str, int | None], tuple[Any, Any]] = {}
