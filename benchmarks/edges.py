@@ -10,7 +10,8 @@ import numpy as np
 
 from benchmarks.synthetic import START, Shop, edges, skewed, tick
 from stream_hucb import Config, Processor, parse_event
-from stream_hucb.ranking.rules import Rules, rehearse
+from stream_hucb.processor.rehearsal import rehearse_rules
+from stream_hucb.ranking.rules import Rules
 
 SECONDS, EDGES_A_SECOND = 400, 5
 
@@ -82,7 +83,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--items", type=int, default=100_000)
     size = parser.parse_args().items
-    rehearse()
+    rehearse_rules()
     print(f"| {size:,} items | CPU time |\n|---|---|")
     trickle(size)
     catalogue(size)

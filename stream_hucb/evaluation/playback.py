@@ -14,7 +14,7 @@ Advance = Callable[[int], object]
 
 _ROWS_AT_ONCE = 5000
 # In a history that is longer than the first number, the last rows teach the weights, and a few of the others.
-_ALL_TEACH, _LAST_TEACH, _ONE_TEACHES_IN = 250_000, 30_000, 100
+_ALL_TEACH, _LAST_TEACH, _ONE_TEACHES_IN = 250_000, 20_000, 100
 # Sessions end at ticks, so there are this many in the time that a session may be idle.
 _TICKS_PER_SESSION = 100
 # A jump this long that so few visitors follow is a wrong date.
