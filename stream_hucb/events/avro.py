@@ -63,16 +63,15 @@ _OPENING = 5  # the length of the type's name, and four of its letters
 _BY_OPENING = {(bytes([2 * len(name)]) + name.encode())[:_OPENING]: _PARSED[name] for name in SCHEMAS}
 
 
-def _in_two_parts(name: str) -> tuple[Any, Any, bytes]:
-    """The first fields, the added ones, and the bytes of the latter when all are null, as they mostly are."""
+def _in_two_parts(name: str) -> tuple[Any, Any, dict[str, None]]:
+    """The first fields, the added ones, and their values when all are null, as they mostly are."""
     schema, cut = SCHEMAS[name], -len(ADDED_FIELDS[name])
     first, added = (schema | {"fields": part} for part in (schema["fields"][:cut], schema["fields"][cut:]))
-    return fastavro.parse_schema(first), fastavro.parse_schema(added), bytes(-cut)
+    return fastavro.parse_schema(first), fastavro.parse_schema(added), dict.fromkeys(ADDED_FIELDS[name])
 
 
 # A bare record does not say which release's schema wrote it, so the added fields are read if they are there.
 _PARTS = {id(_PARSED[name]): _in_two_parts(name) for name in ADDED_FIELDS}
-_NULL_FIELDS = {id(_PARSED[name]): dict.fromkeys(fields) for name, fields in ADDED_FIELDS.items()}
 
 
 def encode(model: Message) -> bytes:
@@ -91,12 +90,12 @@ def own_schema(data: bytes) -> Any:
 def decode(data: bytes, schema: Any) -> Any:
     """One bare record, as plain data. Raises ValueError unless the schema accounts for every byte."""
     buffer = BytesIO(data)
-    first, added, nulls = _PARTS.get(id(schema), (schema, None, b""))
+    first, added, nulls = _PARTS.get(id(schema), (schema, None, {}))
     record = read_record(buffer, first)
     if not (rest := data[buffer.tell() :]):
         return record
-    if added and rest == nulls:
-        return record | _NULL_FIELDS[id(schema)]
+    if added and rest == bytes(len(nulls)):  # a null is one zero byte
+        return record | nulls
     if added:
         record |= read_record(buffer, added)
     if buffer.read(1):

@@ -43,7 +43,7 @@ _TOO_LARGE = (
     f"candidates, exclude, context and item_features take more than {MAX_DETAILS_BYTES} bytes together"
 )
 # The latest change of a node or an edge wins, so one from the far future would stand for good.
-_FURTHEST_AHEAD_MS, _PRESENT_MS = 180 * 86_400_000, 60_000
+_GRAPH_AHEAD_MS, _PRESENT_MS = 180 * 86_400_000, 60_000
 _FAR_AHEAD = "timestamp: is over 180 days ahead"
 
 
@@ -133,7 +133,7 @@ class Handler:
     def _node(self, node: Node, now: int | None) -> Handled:
         if node.node_type == USER and is_session_name(node.node_id):
             return _reserved("node_id", node), None
-        if now is not None and node.timestamp > now + _FURTHEST_AHEAD_MS:
+        if now is not None and node.timestamp > now + _GRAPH_AHEAD_MS:
             return reject("invalid", _FAR_AHEAD, node), None
         time = node.timestamp
         if node.deleted and time < (
@@ -152,7 +152,7 @@ class Handler:
         return None, NodeChanged(node.node_type, node.node_id, time, features, node.deleted, node.properties)
 
     def _edge(self, edge: Edge, now: int | None) -> Handled:
-        if now is not None and edge.timestamp > now + _FURTHEST_AHEAD_MS:
+        if now is not None and edge.timestamp > now + _GRAPH_AHEAD_MS:
             return reject("invalid", _FAR_AHEAD, edge), None
         if edge.source_type == USER and is_session_name(edge.source_id):
             return _reserved("source_id", edge), None
